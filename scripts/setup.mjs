@@ -1,0 +1,29 @@
+// Makes a fresh clone runnable: installs and builds, each only when its inputs have changed.
+import { execSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+
+function runIfChanged(stamp, inputs, what, command) {
+  const hash = createHash("sha256");
+  for (const path of inputs) hash.update(path).update(readFileSync(path));
+  const digest = hash.digest("hex");
+  if (existsSync(stamp) && readFileSync(stamp, "utf8") === digest) return;
+  console.error(`${what}…`);
+  execSync(command, { stdio: ["ignore", 2, 2] });
+  writeFileSync(stamp, digest);
+}
+
+const sources = readdirSync("src", { recursive: true })
+  .map((name) => `src/${name}`)
+  .filter((path) => statSync(path).isFile());
+
+runIfChanged(
+  "node_modules/.installed",
+  ["package-lock.json"],
+  "Installing dependencies",
+  "npm ci --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error",
+);
+runIfChanged("dist/.built", ["package-lock.json", "tsconfig.json", ...sources], "Building", "node scripts/build.mjs");

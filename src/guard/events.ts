@@ -1,0 +1,45 @@
+import type { ReleaseCause } from "../limits/lockout.ts";
+import type { ScopeName } from "./policy.ts";
+
+/** Which of a scope's rules: the client's own, its group's, or one of the two that strict mode adds. */
+export type RuleKind = "client" | "group" | "daily" | "global";
+
+interface AboutClient {
+  readonly scope: ScopeName;
+  /** The client's own key. */
+  readonly client: string;
+  readonly address: string;
+  /** A fixed label such as `connect` or `hooks`, never text from the request. */
+  readonly route: string;
+}
+
+interface AboutLock {
+  readonly scope: ScopeName;
+  readonly rule: RuleKind;
+  /** What is locked: the client, its group, or everyone. */
+  readonly key: string;
+}
+
+/** `observed` marks what strict mode would have done, had it been enforced. No event ever holds a credential. */
+export type GuardEvent =
+  | ({ readonly type: "failure" } & AboutClient)
+  | ({ readonly type: "lock"; readonly lockoutMs: number; readonly observed: boolean } & AboutClient & AboutLock)
+  | ({ readonly type: "refusal"; readonly retryAfterMs: number; readonly observed: boolean } & AboutClient & AboutLock)
+  | ({ readonly type: "release"; readonly cause: ReleaseCause } & AboutLock)
+  | {
+      readonly type: "write-refusal";
+      readonly method: string;
+      readonly key: string;
+      readonly address: string;
+      readonly retryAfterMs: number;
+    }
+  | { readonly type: "unlock"; readonly target: string; readonly by: string; readonly released: number }
+  | { readonly type: "unattributed"; readonly peer: string }
+  | {
+      readonly type: "restart";
+      readonly phase: "scheduled" | "coalesced" | "started" | "finished" | "failed";
+      readonly reason: string;
+      readonly delayMs: number;
+    };
+
+export type GuardListener = (event: GuardEvent) => void;

@@ -1,0 +1,63 @@
+import { type Address, isLoopback, parseAddress } from "./address.ts";
+import { type Client, clientAt } from "./client.ts";
+import { anyContains, type Range } from "./range.ts";
+
+export interface ProxyTrust {
+  readonly trustedProxies: readonly Range[];
+  readonly allowRealIpFallback: boolean;
+  /** Whether a trusted proxy on loopback must name its client too, so that a forgetful one makes nobody local. */
+  readonly loopbackMustForward?: boolean;
+}
+
+/** Header values by lowercase name, repeats joined with commas, as `node:http` gives them. */
+export type Headers = Readonly<Record<string, string | string[] | undefined>>;
+
+const OTHER_FORWARDING_HEADERS = new Set([
+  "forwarded",
+  "x-real-ip",
+  "tailscale-user-login",
+  "tailscale-user-name",
+  "tailscale-user-profile-pic",
+  "tailscale-funnel-request",
+  "tailscale-headers-info",
+]);
+
+export function isForwardingHeader(lowercaseName: string): boolean {
+  return lowercaseName.startsWith("x-forwarded-") || OTHER_FORWARDING_HEADERS.has(lowercaseName);
+}
+
+/** Who sent a request, for every surface. `undefined` when that cannot be told, which the caller must refuse. */
+export function attribute(peer: Address, headers: Headers, trust: ProxyTrust): Client | undefined {
+  const trusted = anyContains(trust.trustedProxies, peer);
+  if (!hasForwardingHeader(headers)) {
+    const loopback = isLoopback(peer);
+    return trusted && (!loopback || trust.loopbackMustForward) ? undefined : clientAt(peer, loopback);
+  }
+  if (!trusted) return undefined;
+  const address =
+    lastUntrustedHop(headers["x-forwarded-for"], trust) ??
+    (trust.allowRealIpFallback ? realIp(headers["x-real-ip"]) : undefined);
+  return address && clientAt(address, false);
+}
+
+function hasForwardingHeader(headers: Headers): boolean {
+  for (const name in headers) if (isForwardingHeader(name)) return true;
+  return false;
+}
+
+/** Read from the right, because each proxy appends its peer and only the left end is the client's to write. */
+function lastUntrustedHop(header: Headers[string], trust: ProxyTrust): Address | undefined {
+  const chain = String(header ?? "");
+  for (let end = chain.length; end > 0; ) {
+    const comma = chain.lastIndexOf(",", end - 1);
+    const hop = parseAddress(chain.slice(comma + 1, end).trim());
+    if (hop && !isLoopback(hop) && !anyContains(trust.trustedProxies, hop)) return hop;
+    end = comma;
+  }
+  return undefined;
+}
+
+function realIp(header: Headers[string]): Address | undefined {
+  const address = parseAddress(String(header ?? "").trim());
+  return address && !isLoopback(address) ? address : undefined;
+}

@@ -1,0 +1,54 @@
+import { isLoopback, parseAddress } from "./address.ts";
+import { anyContains, parseRanges } from "./range.ts";
+
+export interface OriginPolicy {
+  /** Normalized origins, or `*`. */
+  readonly allowedOrigins: readonly string[];
+  readonly hostHeaderFallback: boolean;
+}
+
+export type OriginProblem = "origin not allowed" | "origin missing or invalid";
+
+const PRIVATE_RANGES = parseRanges(
+  ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16", "100.64.0.0/10", "fc00::/7", "fe80::/10"],
+  "private ranges",
+);
+const BARE_ORIGIN = /^[a-z][a-z\d+.-]*:\/\/[^/\\?#@\s]+\/?$/i;
+const LOCALHOST = /^localhost\.?(:\d+)?$/i;
+
+/** HTTP origins as the URL standard writes them; any other lowercased. */
+export function normalizeOrigin(origin: string): string {
+  const url = parseUrl(origin);
+  return url?.protocol === "http:" || url?.protocol === "https:" ? url.origin : origin.trim().toLowerCase();
+}
+
+/** Whether a host, with or without its port, can only mean this machine. */
+export function isLoopbackHost(host: string): boolean {
+  const address = parseAddress(host);
+  return address ? isLoopback(address) : LOCALHOST.test(host);
+}
+
+/** Why a page with this `Origin` header may not open a WebSocket, if it may not. */
+export function originProblem(
+  header: string | undefined,
+  hostHeader: string | undefined,
+  fromLoopback: boolean,
+  policy: OriginPolicy,
+): OriginProblem | undefined {
+  const url = header !== undefined && BARE_ORIGIN.test(header) ? parseUrl(header) : undefined;
+  if (header === undefined || !url?.host || url.protocol === "file:") return "origin missing or invalid";
+  if (policy.allowedOrigins.includes("*") || policy.allowedOrigins.includes(normalizeOrigin(header))) return undefined;
+  if (fromLoopback && isLoopbackHost(url.host)) return undefined;
+  const sameHost = url.host === parseUrl(`${url.protocol}//${hostHeader}`)?.host;
+  return sameHost && (policy.hostHeaderFallback || isPrivateHost(url.hostname)) ? undefined : "origin not allowed";
+}
+
+function isPrivateHost(hostname: string): boolean {
+  const address = parseAddress(hostname);
+  return address ? anyContains(PRIVATE_RANGES, address) : hostname.endsWith(".local") || hostname.endsWith(".ts.net");
+}
+
+function parseUrl(text: string): URL | undefined {
+  // Asked first, because a thrown error costs far more than a parse, and strangers choose the text.
+  return URL.canParse(text) ? new URL(text) : undefined;
+}

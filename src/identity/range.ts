@@ -1,0 +1,45 @@
+import { type Address, parseAddress } from "./address.ts";
+
+export interface Range {
+  readonly base: Address;
+  /** The prefix length out of 128, for IPv4 too. */
+  readonly bits: number;
+}
+
+const RANGE = /^([^/]+)(?:\/(\d{1,3}))?$/;
+
+/** Reads an address or a CIDR range. */
+export function parseRange(text: string): Range | undefined {
+  const [, host = "", length] = RANGE.exec(text.trim()) ?? [];
+  const base = parseAddress(host);
+  if (!base) return undefined;
+  const bits = length === undefined ? 128 : Number(length) + (host.includes(":") ? 0 : 96);
+  return bits <= 128 ? { base, bits } : undefined;
+}
+
+/** Reads a list from code or flags, and names `setting` if an entry is wrong. */
+export function parseRanges(texts: readonly string[], setting: string): Range[] {
+  return texts.map((text) => {
+    const range = parseRange(text);
+    if (!range) throw new TypeError(`${setting}: ${JSON.stringify(text)} is not an address or a CIDR range`);
+    return range;
+  });
+}
+
+export function contains({ base, bits }: Range, address: Address): boolean {
+  return (
+    agree(base.w0, address.w0, bits) &&
+    agree(base.w1, address.w1, bits - 32) &&
+    agree(base.w2, address.w2, bits - 64) &&
+    agree(base.w3, address.w3, bits - 96)
+  );
+}
+
+export function anyContains(ranges: readonly Range[], address: Address): boolean {
+  for (const range of ranges) if (contains(range, address)) return true;
+  return false;
+}
+
+function agree(a: number, b: number, leadingBits: number): boolean {
+  return Math.clz32(a ^ b) >= Math.min(leadingBits, 32);
+}

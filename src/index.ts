@@ -1,0 +1,22 @@
+export { type RetryOptions, retry, retryAfterMs } from "./client/index.ts";
+export type { GuardEvent } from "./guard/events.ts";
+export type { ScopeName } from "./guard/policy.ts";
+export {
+  type AttemptOptions,
+  type AuthLimiter,
+  type AuthLimiterOptions,
+  createAuthLimiter,
+} from "./library/auth-limiter.ts";
+export {
+  type BudgetOptions,
+  type CycleGate,
+  createBudget,
+  createCooldown,
+  createLockout,
+  type KeyedBudget,
+  type KeyedLockout,
+  type LockoutOptions,
+} from "./library/mechanisms.ts";
+export type { Outcome, Verifier } from "./limits/attempt.ts";
+export type { Clock } from "./limits/clock.ts";
+export type { BudgetDecision, LockoutDecision } from "./limits/decision.ts";

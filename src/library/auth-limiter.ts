@@ -1,0 +1,85 @@
+import { Guard } from "../guard/guard.ts";
+import type { AuthRateLimit, ScopeName } from "../guard/policy.ts";
+import type { RuleClaim } from "../guard/scope.ts";
+import { clientFromKey } from "../identity/client.ts";
+import type { Outcome, Verifier } from "../limits/attempt.ts";
+import type { LockoutDecision } from "../limits/decision.ts";
+import { andThen } from "../limits/eventually.ts";
+import type { SharedState } from "../limits/memory-store.ts";
+import {
+  checkKey,
+  checkNames,
+  departureFrom,
+  maxKeysFrom,
+  RATE_LIMIT_OPTIONS,
+  rateLimitFrom,
+  type TableOptions,
+} from "./options.ts";
+import { nothing, plain } from "./results.ts";
+
+export interface AuthLimiterOptions extends Partial<AuthRateLimit>, TableOptions {}
+
+export interface AttemptOptions {
+  readonly scope?: ScopeName;
+  /** The account being tried. A success then clears only the client's failures at that account. */
+  readonly account?: string;
+  /** Gives the slot back when the client leaves. */
+  readonly signal?: AbortSignal;
+}
+
+/** Limits failed authentication by client. A client is an address in any spelling; other text is a key as it stands. */
+export interface AuthLimiter {
+  check(client: string, scope?: ScopeName): LockoutDecision;
+  recordFailure(client: string, scope?: ScopeName): void;
+  /** Clears the client's failures and its own lock. */
+  reset(client: string, scope?: ScopeName): void;
+  /** Checks, verifies and records in one step that parallel attempts cannot slip through. */
+  attempt(client: string, verify: Verifier, scopeOrOptions?: ScopeName | AttemptOptions): Promise<Outcome>;
+}
+
+const DEFAULT_SCOPE = "shared-secret";
+const ROUTE = "library";
+
+export function createAuthLimiter(options: AuthLimiterOptions = {}): AuthLimiter {
+  // Without shared state every answer is here at once.
+  return authLimiterOver(options) as AuthLimiter;
+}
+
+export function authLimiterOver(options: AuthLimiterOptions, shared?: SharedState) {
+  checkNames(options, [...RATE_LIMIT_OPTIONS, "maxKeys", "clock"]);
+  const guard = new Guard({
+    rateLimit: rateLimitFrom(options),
+    maxKeys: maxKeysFrom(options),
+    clock: options.clock,
+    shared,
+  });
+  const clientOf = (key: string) => clientFromKey(checkKey(key));
+  const { store } = guard;
+
+  // A check is usually followed by a verdict on the same client, so the last one is not parsed again.
+  const last = { key: "", scope: DEFAULT_SCOPE, claims: guard.scope(DEFAULT_SCOPE).claimsOf(clientOf("")) };
+  function claimsOf(key: string, scope: ScopeName): readonly RuleClaim[] {
+    if (key !== last.key || scope !== last.scope) {
+      last.claims = guard.scope(scope).claimsOf(clientOf(key));
+      last.key = key;
+      last.scope = scope;
+    }
+    return last.claims;
+  }
+
+  return {
+    check: (key: string, scope: ScopeName = DEFAULT_SCOPE) => andThen(guard.checkClaims(claimsOf(key, scope)), plain),
+    recordFailure: (key: string, scope: ScopeName = DEFAULT_SCOPE) =>
+      andThen(store.fail(claimsOf(key, scope)), nothing),
+    reset: (key: string, scope: ScopeName = DEFAULT_SCOPE) => andThen(guard.reset(scope, clientOf(key)), nothing),
+    async attempt(key: string, verify: Verifier, given: ScopeName | AttemptOptions = {}) {
+      const {
+        scope = DEFAULT_SCOPE,
+        account,
+        signal,
+      }: AttemptOptions = typeof given === "string" ? { scope: given } : given;
+      const attempt = { scope, client: clientOf(key), route: ROUTE, account, departure: departureFrom(signal) };
+      return andThen(guard.attempt(attempt, verify), plain);
+    },
+  };
+}

@@ -1,0 +1,117 @@
+// The three mechanisms with any numbers and any key. They know nothing of addresses, loopback or groups.
+import { type Outcome, type Verifier, verifyInTurn } from "../limits/attempt.ts";
+import { Budget, type BudgetNumbers } from "../limits/budget.ts";
+import { type Clock, systemClock } from "../limits/clock.ts";
+import { Cooldown, type CooldownOptions, type Scheduled } from "../limits/cooldown.ts";
+import type { BudgetDecision, LockoutDecision } from "../limits/decision.ts";
+import { andThen } from "../limits/eventually.ts";
+import { textKey } from "../limits/key.ts";
+import { Lockout, type LockoutNumbers } from "../limits/lockout.ts";
+import { MemoryStore, type SharedState } from "../limits/memory-store.ts";
+import { checkKey, checkNames, checkNumber, departureFrom, maxKeysFrom, type TableOptions } from "./options.ts";
+import { nothing, plain } from "./results.ts";
+
+export interface LockoutOptions extends LockoutNumbers, TableOptions {}
+export interface BudgetOptions extends BudgetNumbers, TableOptions {}
+
+export interface KeyedLockout {
+  check(key: string): LockoutDecision;
+  recordFailure(key: string): void;
+  /** Clears the key's failures and its lock. */
+  reset(key: string): void;
+  attempt(key: string, verify: Verifier, options?: { readonly signal?: AbortSignal }): Promise<Outcome>;
+}
+
+export interface KeyedBudget {
+  spend(key: string): BudgetDecision;
+  reset(key: string): void;
+}
+
+export interface CycleGate {
+  request(): Scheduled;
+  /** Drops the pending cycle. */
+  cancel(): void;
+  readonly pendingInMs: number | undefined;
+}
+
+/** Where a mechanism's state is shared, and under which name. */
+interface Sharing {
+  readonly state: SharedState;
+  readonly name: string;
+}
+
+const LARGEST_COUNT = 2 ** 31 - 1;
+const keyOf = (key: string) => textKey(checkKey(key));
+
+/** `maxAttempts` failures within `windowMs` lock a key for `lockoutMs`. */
+export function createLockout(options: LockoutOptions): KeyedLockout {
+  return lockoutOver(options) as KeyedLockout;
+}
+
+/** `maxRequests` for each key, in a window of `windowMs` that opens with its first. */
+export function createBudget(options: BudgetOptions): KeyedBudget {
+  return budgetOver(options) as KeyedBudget;
+}
+
+/** Runs `run` on request, with at least `cooldownMs` from one start to the next. */
+export function createCooldown(
+  options: Omit<CooldownOptions, "clock" | "timeoutMs"> & { readonly timeoutMs?: number; readonly clock?: Clock },
+): CycleGate {
+  checkNames(options, ["cooldownMs", "timeoutMs", "run", "onError", "clock"]);
+  const { run, onError, cooldownMs, timeoutMs = cooldownMs, clock = systemClock } = options;
+  if (typeof run !== "function" || typeof onError !== "function")
+    throw new TypeError("run and onError must be functions");
+  checkNumber("cooldownMs", cooldownMs);
+  return new Cooldown({ run, onError, clock, cooldownMs, timeoutMs: checkNumber("timeoutMs", timeoutMs) });
+}
+
+function storesFor({ clock = systemClock }: TableOptions, sharing: Sharing | undefined) {
+  const local = new MemoryStore(clock);
+  return { local, store: sharing?.state.storeFor(local) ?? local };
+}
+
+export function lockoutOver(options: LockoutOptions, sharing?: Sharing) {
+  checkNames(options, ["maxAttempts", "windowMs", "lockoutMs", "maxKeys", "clock"]);
+  const { local, store } = storesFor(options, sharing);
+  const lockout = local.keep(
+    new Lockout({
+      name: `lockout:${sharing?.name}`,
+      maxAttempts: checkNumber("maxAttempts", options.maxAttempts, LARGEST_COUNT),
+      windowMs: checkNumber("windowMs", options.windowMs),
+      lockoutMs: checkNumber("lockoutMs", options.lockoutMs),
+      maxKeys: maxKeysFrom(options),
+      distinct: false,
+      forgiving: true,
+    }),
+  );
+  const claimsOf = (key: string) => [{ lockout, key: keyOf(key), subject: undefined, binding: true }];
+  return {
+    check: (key: string) => andThen(store.check(claimsOf(key)), plain),
+    recordFailure: (key: string) => andThen(store.fail(claimsOf(key)), nothing),
+    reset: (key: string) => andThen(store.unlock(lockout, keyOf(key)), nothing),
+    async attempt(key: string, verify: Verifier, { signal }: { readonly signal?: AbortSignal } = {}): Promise<Outcome> {
+      const claims = claimsOf(key);
+      const slot = await store.enter(claims);
+      if (!slot.allowed) return plain(slot);
+      const turn = { allowed: true, end: slot.leave, failLate: () => store.fail(claims) } as const;
+      return verifyInTurn(turn, verify, local.clock, departureFrom(signal));
+    },
+  };
+}
+
+export function budgetOver(options: BudgetOptions, sharing?: Sharing) {
+  checkNames(options, ["maxRequests", "windowMs", "maxKeys", "clock"]);
+  const { local, store } = storesFor(options, sharing);
+  const budget = local.keep(
+    new Budget({
+      name: `budget:${sharing?.name}`,
+      maxRequests: checkNumber("maxRequests", options.maxRequests, LARGEST_COUNT),
+      windowMs: checkNumber("windowMs", options.windowMs),
+      maxKeys: maxKeysFrom(options),
+    }),
+  );
+  return {
+    spend: (key: string) => store.spend(budget, keyOf(key)),
+    reset: (key: string) => andThen(store.refill(budget, keyOf(key)), nothing),
+  };
+}

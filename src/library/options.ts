@@ -1,0 +1,68 @@
+import {
+  type AuthRateLimit,
+  DEFAULT_RATE_LIMIT,
+  LARGEST_RATE_LIMIT,
+  MAX_KEYS,
+  numberProblem,
+} from "../guard/policy.ts";
+import type { Departure } from "../limits/attempt.ts";
+import type { Clock } from "../limits/clock.ts";
+import { LARGEST_CAPACITY } from "../limits/hash-index.ts";
+
+export interface TableOptions {
+  /** The cap on each table. Default: 100,000. */
+  readonly maxKeys?: number;
+  /** For tests. */
+  readonly clock?: Clock;
+}
+
+/** Throws unless every option is one of `known`. A misspelt limit would otherwise be no limit. */
+export function checkNames(options: object, known: readonly string[]): void {
+  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  if (unknown) throw new TypeError(`unknown option "${unknown}"; the options are ${known.join(", ")}`);
+}
+
+export function checkNumber(name: string, value: unknown, largest = Number.MAX_SAFE_INTEGER): number {
+  const problem = numberProblem(value, largest);
+  if (problem)
+    throw new RangeError(`${name} ${problem}, not ${typeof value === "string" ? `"${value}"` : String(value)}`);
+  return value as number;
+}
+
+export function maxKeysFrom({ maxKeys = MAX_KEYS }: TableOptions): number {
+  return checkNumber("maxKeys", maxKeys, LARGEST_CAPACITY);
+}
+
+export const RATE_LIMIT_OPTIONS = Object.keys(DEFAULT_RATE_LIMIT);
+
+export function rateLimitFrom(options: Partial<AuthRateLimit>): AuthRateLimit {
+  const { exemptLoopback = DEFAULT_RATE_LIMIT.exemptLoopback } = options;
+  if (typeof exemptLoopback !== "boolean") throw new TypeError("exemptLoopback must be true or false");
+  const number = (name: keyof typeof LARGEST_RATE_LIMIT) =>
+    checkNumber(name, options[name] === undefined ? DEFAULT_RATE_LIMIT[name] : options[name], LARGEST_RATE_LIMIT[name]);
+  return {
+    maxAttempts: number("maxAttempts"),
+    windowMs: number("windowMs"),
+    lockoutMs: number("lockoutMs"),
+    exemptLoopback,
+  };
+}
+
+export function checkKey(key: unknown): string {
+  if (typeof key === "string") return key;
+  throw new TypeError(`the key must be a string, not ${key === null ? "null" : typeof key}`);
+}
+
+export function departureFrom(signal: AbortSignal | undefined): Departure | undefined {
+  return (
+    signal && {
+      get hasLeft() {
+        return signal.aborted;
+      },
+      onLeave(listener) {
+        signal.addEventListener("abort", listener);
+        return () => signal.removeEventListener("abort", listener);
+      },
+    }
+  );
+}

@@ -1,0 +1,17 @@
+import type { Outcome } from "../limits/attempt.ts";
+import type { LockoutDecision } from "../limits/decision.ts";
+
+/** A limiter's methods, each answering with a promise. */
+export type Asynchronous<Limiter> = {
+  [Method in keyof Limiter]: Limiter[Method] extends (...args: infer Args) => infer Result
+    ? (...args: Args) => Promise<Awaited<Result>>
+    : never;
+};
+
+/** A decision without the internal claim that a lock carries. */
+export function plain<D extends LockoutDecision | Outcome>(decision: D): D {
+  if (decision.allowed || decision.reason !== "locked") return decision;
+  return { allowed: false, reason: "locked", retryAfterMs: decision.retryAfterMs } as D;
+}
+
+export function nothing(): void {}

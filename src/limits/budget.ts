@@ -1,0 +1,80 @@
+import type { BudgetDecision } from "./decision.ts";
+import type { Key } from "./key.ts";
+import { type Listing, type Page, pageOf } from "./listing.ts";
+import type { Pick } from "./lockout.ts";
+import { NO_ROW, type Row, Table } from "./table.ts";
+
+export interface BudgetNumbers {
+  readonly maxRequests: number;
+  /** A key's window opens with its first request. */
+  readonly windowMs: number;
+}
+
+export interface BudgetRule extends BudgetNumbers {
+  /** Names the rule's state in a shared store. */
+  readonly name: string;
+  readonly maxKeys: number;
+}
+
+/** So many requests for each key in a fixed window. Refused requests do not count. */
+export class Budget {
+  readonly rule: BudgetRule;
+  /** A row's time is the end of its window, and its value what has been spent. */
+  readonly #buckets: Table;
+
+  constructor(rule: BudgetRule) {
+    this.rule = rule;
+    this.#buckets = new Table(rule.maxKeys);
+  }
+
+  spend(key: Key, now: number): BudgetDecision {
+    const buckets = this.#buckets;
+    const row = buckets.touch(key, now);
+    if (buckets.timeAt(row) <= now) buckets.set(row, now + this.rule.windowMs, 0);
+    const remaining = this.rule.maxRequests - buckets.valueAt(row);
+    if (remaining <= 0) return { allowed: false, reason: "exhausted", retryAfterMs: this.#waitAt(row, now) };
+    buckets.set(row, buckets.timeAt(row), buckets.valueAt(row) + 1);
+    return { allowed: true, remaining: remaining - 1 };
+  }
+
+  /** How long the key must wait before it can spend again, or 0. */
+  waitMs(key: Key, now: number): number {
+    const row = this.#buckets.find(key);
+    return row === NO_ROW || this.#buckets.valueAt(row) < this.rule.maxRequests ? 0 : this.#waitAt(row, now);
+  }
+
+  /** Takes over a bucket's state from a shared store. */
+  adopt(key: Key, now: number, used: number, closesInMs: number): void {
+    this.#buckets.set(this.#buckets.touch(key, now), now + closesInMs, used);
+  }
+
+  /** Empties buckets, and returns the keys that had spent everything. */
+  refill(pick: Pick, now: number): Key[] {
+    const buckets = this.#buckets;
+    const rows =
+      typeof pick === "function" ? buckets.rowsWhere((row) => pick(buckets.keyAt(row))) : [buckets.find(pick)];
+    const found = rows.filter((row) => row !== NO_ROW);
+    const exhausted = found.map((row) => buckets.keyAt(row)).filter((key) => this.waitMs(key, now) > 0);
+    for (const row of found) buckets.remove(row);
+    return exhausted;
+  }
+
+  list(page: Page, now: number, test?: (key: Key) => boolean): Listing {
+    const buckets = this.#buckets;
+    const rows = buckets.rowsWhere((row) => buckets.timeAt(row) > now && (test?.(buckets.keyAt(row)) ?? true));
+    return pageOf(page, buckets.size, rows.length, (index) => {
+      const row = rows[index] ?? NO_ROW;
+      return { key: buckets.keyAt(row), used: buckets.valueAt(row), waitMs: this.#waitAt(row, now) };
+    });
+  }
+
+  /** Drops what has expired, and says whether anything is left. */
+  prune(now: number): boolean {
+    this.#buckets.removeWhere((row) => this.#buckets.timeAt(row) <= now);
+    return this.#buckets.size > 0;
+  }
+
+  #waitAt(row: Row, now: number): number {
+    return Math.max(0, Math.ceil(this.#buckets.timeAt(row) - now));
+  }
+}

@@ -1,0 +1,44 @@
+import { hrtime } from "node:process";
+
+/** Monotonic time. Tests hand in one that they move by hand. */
+export interface Clock {
+  /** Milliseconds from an arbitrary start. Never goes back. */
+  now(): number;
+  /** Runs `task` once, no sooner than `delayMs` from now, and returns the means to cancel it. */
+  after(delayMs: number, task: () => void): () => void;
+}
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const startSeconds = hrtime()[0];
+
+/** Whole milliseconds keep waits exact, where sums of fractions would round. */
+function now(): number {
+  const time = hrtime();
+  return (time[0] - startSeconds) * 1000 + ((time[1] / 1e6) | 0);
+}
+
+function after(delayMs: number, task: () => void): () => void {
+  const due = now() + delayMs;
+  const arm = (ms: number) => setTimeout(fire, Math.min(ms, LONGEST_TIMER_MS)).unref();
+  const fire = () => {
+    // Node's timers can fire a millisecond early.
+    const left = due - now();
+    if (left > 0) timer = arm(left);
+    else task();
+  };
+  let timer = arm(delayMs);
+  return () => clearTimeout(timer);
+}
+
+/** The process's monotonic clock. Its timers never keep the process alive. */
+export const systemClock: Clock = { now, after };
+
+/** Runs `task` every `intervalMs` until the returned function is called. */
+export function every(clock: Clock, intervalMs: number, task: () => void): () => void {
+  const run = () => {
+    cancel = clock.after(intervalMs, run);
+    task();
+  };
+  let cancel = clock.after(intervalMs, run);
+  return () => cancel();
+}

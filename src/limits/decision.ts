@@ -1,0 +1,17 @@
+export interface Allowed {
+  readonly allowed: true;
+  /** What is left of the allowance. */
+  readonly remaining: number;
+}
+
+/** `locked`: too many failures. `exhausted`: a budget is spent. `busy`: no verdict now, and nothing was counted. */
+export interface Refused<Reason extends string = "locked" | "exhausted" | "busy"> {
+  readonly allowed: false;
+  readonly reason: Reason;
+  readonly retryAfterMs: number;
+}
+
+export type LockoutDecision = Allowed | Refused<"locked">;
+export type BudgetDecision = Allowed | Refused<"exhausted">;
+
+export const BUSY: Refused<"busy"> = Object.freeze({ allowed: false, reason: "busy", retryAfterMs: 1000 });

@@ -1,0 +1,50 @@
+import { createHash, randomFillSync } from "node:crypto";
+
+/** What a table counts by: 128 bits as four int32 words, and the text that they stand for, if any. */
+export interface Key {
+  readonly w0: number;
+  readonly w1: number;
+  readonly w2: number;
+  readonly w3: number;
+  readonly text?: string;
+}
+
+const LONGEST_TEXT = 128;
+const KEPT_PREFIX = 80;
+
+// Keys come from strangers, so every hash depends on numbers that never leave this process.
+const charWeights = randomFillSync(new Int32Array(2 * LONGEST_TEXT));
+const textMark = randomFillSync(new Int32Array(2));
+const byteHashes = randomFillSync(new Int32Array(16 * 256));
+
+/** The key for any text. A long one is cut to a readable prefix and a digest of the whole. */
+export function textKey(whole: string): Key {
+  const text = whole.length <= LONGEST_TEXT ? whole : shorten(whole);
+  let w2 = 0;
+  let w3 = 0;
+  for (let i = 0; i < text.length; i++) {
+    const char = text.charCodeAt(i) + 1;
+    w2 = (w2 + Math.imul(char, charWeights[2 * i]!)) | 0;
+    w3 = (w3 + Math.imul(char, charWeights[2 * i + 1]!)) | 0;
+  }
+  return { w0: textMark[0]!, w1: textMark[1]!, w2, w3, text };
+}
+
+function shorten(text: string): string {
+  return `${text.slice(0, KEPT_PREFIX)}#${createHash("sha256").update(text, "utf16le").digest("base64url")}`;
+}
+
+/** Simple tabulation: 3-independent, so no set of keys collides more often than chance would have it. */
+export function hashKey({ w0, w1, w2, w3 }: Key): number {
+  const low = hashWord(w2, 2048) ^ hashWord(w3, 3072);
+  return (w0 | w1) === 0 ? low : low ^ hashWord(w0, 0) ^ hashWord(w1, 1024);
+}
+
+function hashWord(word: number, at: number): number {
+  return (
+    byteHashes[at + (word & 255)]! ^
+    byteHashes[at + 256 + ((word >>> 8) & 255)]! ^
+    byteHashes[at + 512 + ((word >>> 16) & 255)]! ^
+    byteHashes[at + 768 + (word >>> 24)]!
+  );
+}

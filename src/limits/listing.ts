@@ -1,0 +1,28 @@
+import type { Key } from "./key.ts";
+
+export interface Page {
+  readonly offset: number;
+  readonly limit: number;
+}
+
+/** Where one key stands with one limit. */
+export interface Standing {
+  readonly key: Key;
+  readonly used: number;
+  /** Until the lock ends or the window closes. */
+  readonly waitMs: number;
+}
+
+export interface Listing {
+  /** The rows that the table holds, listed or not. */
+  readonly size: number;
+  /** The entries on all pages. */
+  readonly total: number;
+  readonly entries: readonly Standing[];
+}
+
+/** Reads only the entries on the page, so that listing a full table stays cheap. */
+export function pageOf(page: Page, size: number, total: number, at: (index: number) => Standing): Listing {
+  const length = Math.max(0, Math.min(page.limit, total - page.offset));
+  return { size, total, entries: Array.from({ length }, (_, index) => at(page.offset + index)) };
+}

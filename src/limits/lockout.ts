@@ -1,0 +1,169 @@
+import { FailureLog, UNTAGGED } from "./failure-log.ts";
+import { hashKey, type Key } from "./key.ts";
+import { type Listing, type Page, pageOf } from "./listing.ts";
+import { NO_ROW, type Row, Table } from "./table.ts";
+
+export interface LockoutNumbers {
+  /** The failure that brings a key's count to this starts its lock. */
+  readonly maxAttempts: number;
+  /** How long each failure counts. */
+  readonly windowMs: number;
+  /** How long a lock stands. */
+  readonly lockoutMs: number;
+}
+
+export interface LockoutRule extends LockoutNumbers {
+  /** Names the rule's state in a shared store. */
+  readonly name: string;
+  /** The cap on counting keys and, apart from them, on locks. */
+  readonly maxKeys: number;
+  /** Whether failures about one subject count as one. */
+  readonly distinct: boolean;
+  /** Whether a success clears failures: all of them for a distinct rule, else those about the same subject. */
+  readonly forgiving: boolean;
+}
+
+export type ReleaseCause = "expired" | "evicted" | "unlocked";
+
+/** One key, or every key that passes a test. */
+export type Pick = Key | ((key: Key) => boolean);
+
+/** Too many failures in a sliding window lock a key for a fixed time. */
+export class Lockout {
+  #rule: LockoutRule;
+  readonly #failures: FailureLog;
+  /** A row's time is the end of its lock. A table of its own, so that counting keys never displace a lock. */
+  readonly #locks: Table;
+  readonly #onRelease: ((key: Key, cause: ReleaseCause) => void) | undefined;
+
+  constructor(rule: LockoutRule, onRelease?: (key: Key, cause: ReleaseCause) => void) {
+    this.#rule = rule;
+    this.#failures = new FailureLog(rule.maxKeys);
+    this.#locks = new Table(rule.maxKeys);
+    this.#onRelease = onRelease;
+  }
+
+  get rule(): LockoutRule {
+    return this.#rule;
+  }
+
+  get sizes(): { counting: number; locks: number } {
+    return { counting: this.#failures.size, locks: this.#locks.size };
+  }
+
+  /** The count from which a key is worth an operator's look. */
+  get nearLock(): number {
+    return Math.ceil(this.#rule.maxAttempts / 2);
+  }
+
+  isLocked(key: Key, now: number): boolean {
+    const locks = this.#locks;
+    if (locks.size === 0) return false;
+    const row = locks.find(key);
+    return row !== NO_ROW && locks.timeAt(row) > now;
+  }
+
+  /** How long the key's lock still stands, or 0. */
+  waitMs(key: Key, now: number): number {
+    const row = this.#locks.size === 0 ? NO_ROW : this.#locks.find(key);
+    return row === NO_ROW ? 0 : this.#waitAt(row, now);
+  }
+
+  remaining(key: Key, now: number): number {
+    return this.#rule.maxAttempts - this.#failures.count(key, now - this.#rule.windowMs);
+  }
+
+  /** Counts a failure of a key that is not locked, and says whether it started a lock. */
+  fail(key: Key, now: number, subject?: Key): boolean {
+    const rule = this.#rule;
+    const replace = rule.distinct && subject !== undefined;
+    if (this.#failures.add(key, now, now - rule.windowMs, tagOf(subject), replace) < rule.maxAttempts) return false;
+    this.lock(key, now, rule.lockoutMs);
+    return true;
+  }
+
+  succeed(key: Key, subject?: Key): void {
+    if (!this.#rule.forgiving || this.#failures.size === 0) return;
+    const tag = tagOf(subject);
+    if (this.#rule.distinct) this.#failures.clear(key);
+    else this.#failures.forget(key, (_time, failureTag) => failureTag === tag);
+  }
+
+  /** Forgets the failures up to `time`, about one subject or about all, as a success elsewhere did. */
+  forgive(key: Key, time: number, subject: Key | undefined | "all"): void {
+    this.#failures.forget(key, (at, tag) => at <= time && (subject === "all" || tag === tagOf(subject)));
+  }
+
+  /** Starts a lock. The failures go with it, so the whole allowance is back when it ends. */
+  lock(key: Key, now: number, durationMs: number): void {
+    const locks = this.#locks;
+    this.#failures.clear(key);
+    const row = locks.find(key);
+    if (row !== NO_ROW) {
+      if (this.#waitAt(row, now) === 0) this.#release(row, "expired");
+      else locks.remove(row);
+    } else if (locks.isFull) {
+      this.#release(locks.oldest, this.#waitAt(locks.oldest, now) === 0 ? "expired" : "evicted");
+    }
+    locks.add(key, now + durationMs, 0);
+  }
+
+  /** Lifts locks and clears counts, and returns the keys that were locked. */
+  unlock(pick: Pick, now: number): Key[] {
+    const locks = this.#locks;
+    if (typeof pick === "function") this.#failures.clearWhere(pick);
+    else this.#failures.clear(pick);
+    const rows = typeof pick === "function" ? locks.rowsWhere((row) => pick(locks.keyAt(row))) : [locks.find(pick)];
+    const standing = rows.filter((row) => row !== NO_ROW && this.#waitAt(row, now) > 0);
+    const keys = standing.map((row) => locks.keyAt(row));
+    for (const row of standing) this.#release(row, "unlocked");
+    return keys;
+  }
+
+  /** Takes new numbers, keeping failures and locks. Returns the keys that a lower limit locks at once. */
+  configure(numbers: LockoutNumbers, now: number): Key[] {
+    // Pruned first, so that a longer window does not bring back failures that had stopped counting.
+    this.prune(now);
+    const { maxAttempts, windowMs, lockoutMs } = numbers;
+    this.#rule = { ...this.#rule, maxAttempts, windowMs, lockoutMs };
+    const over = this.#failures.select(maxAttempts, now - windowMs);
+    const keys = Array.from({ length: over.total }, (_, index) => over.at(index).key);
+    for (const key of keys) this.lock(key, now, lockoutMs);
+    return keys;
+  }
+
+  listLocks(page: Page, now: number): Listing {
+    const rows = this.#locks.rowsWhere((row) => this.#waitAt(row, now) > 0);
+    return pageOf(page, this.#locks.size, rows.length, (index) => {
+      const row = rows[index] ?? NO_ROW;
+      return { key: this.#locks.keyAt(row), used: this.#rule.maxAttempts, waitMs: this.#waitAt(row, now) };
+    });
+  }
+
+  listNearLocks(page: Page, now: number): Listing {
+    const near = this.#failures.select(this.nearLock, now - this.#rule.windowMs);
+    return pageOf(page, this.#failures.size, near.total, (index) => ({ ...near.at(index), waitMs: 0 }));
+  }
+
+  /** Drops what has expired, and says whether anything is left. */
+  prune(now: number): boolean {
+    this.#failures.prune(now - this.#rule.windowMs);
+    for (const row of this.#locks.rowsWhere((row) => this.#waitAt(row, now) === 0)) this.#release(row, "expired");
+    this.#locks.shrink();
+    return this.#failures.size + this.#locks.size > 0;
+  }
+
+  #waitAt(row: Row, now: number): number {
+    return Math.max(0, Math.ceil(this.#locks.timeAt(row) - now));
+  }
+
+  #release(row: Row, cause: ReleaseCause): void {
+    const key = this.#locks.keyAt(row);
+    this.#locks.remove(row);
+    this.#onRelease?.(key, cause);
+  }
+}
+
+function tagOf(subject: Key | undefined): number {
+  return subject === undefined ? UNTAGGED : hashKey(subject);
+}

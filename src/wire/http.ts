@@ -1,0 +1,125 @@
+// Every fixed HTTP answer, as data that any framework can send.
+import { STATUS_CODES } from "node:http";
+import type { Refused } from "../limits/decision.ts";
+import { BUSY_MESSAGE, type ErrorShape, STARTING, wholeSeconds, writeRefusal } from "./errors.ts";
+
+export interface HttpAnswer {
+  readonly status: number;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly body: string;
+}
+
+const JSON_TYPE = "application/json; charset=utf-8";
+const TEXT_TYPE = "text/plain; charset=utf-8";
+
+export function answer(status: number, type: string, body: string, extra?: HttpAnswer["headers"]): HttpAnswer {
+  const headers = {
+    "Content-Type": type,
+    "Content-Length": String(Buffer.byteLength(body)),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    ...extra,
+  };
+  return { status, headers, body };
+}
+
+export function json(status: number, value: unknown, extra?: HttpAnswer["headers"]): HttpAnswer {
+  return answer(status, JSON_TYPE, JSON.stringify(value), extra);
+}
+
+function text(status: number, body: string, extra?: HttpAnswer["headers"]): HttpAnswer {
+  return answer(status, TEXT_TYPE, body, extra);
+}
+
+export function problem(status: number, type: string, message: string, extra?: HttpAnswer["headers"]): HttpAnswer {
+  return json(status, { error: { message, type } }, extra);
+}
+
+function retryAfter(ms: number): HttpAnswer["headers"] {
+  return { "Retry-After": String(wholeSeconds(ms)) };
+}
+
+/** A flood gets the same refusal for a second at a time, so the last one made is kept. */
+function keptForASecond(make: (headers: HttpAnswer["headers"]) => HttpAnswer): (retryAfterMs: number) => HttpAnswer {
+  let seconds = 0;
+  let kept: HttpAnswer | undefined;
+  return (retryAfterMs) => {
+    if (!kept || seconds !== wholeSeconds(retryAfterMs)) kept = make(retryAfter(retryAfterMs));
+    seconds = wholeSeconds(retryAfterMs);
+    return kept;
+  };
+}
+
+const authLocked = keptForASecond((headers) =>
+  problem(429, "rate_limited", "Too many failed authentication attempts. Please try again later.", headers),
+);
+const hookLocked = keptForASecond((headers) => text(429, "Too Many Requests", headers));
+const busy = keptForASecond((headers) => problem(503, "unavailable", BUSY_MESSAGE, headers));
+
+export const UNAUTHORIZED = problem(401, "unauthorized", "Unauthorized");
+export const HOOK_UNAUTHORIZED = text(401, "Unauthorized");
+export const NOT_FOUND = text(404, "Not Found");
+export const BAD_REQUEST = text(400, "Bad Request");
+export const INTERNAL_ERROR = text(500, "Internal Server Error");
+export const LIVE = json(200, { ok: true, status: "live" });
+export const GATEWAY_STARTING = problem(503, "unavailable", STARTING.message, retryAfter(1000));
+export const TOO_MANY_SOCKETS = text(503, "Too many unauthenticated sockets", retryAfter(1000));
+export const HOOK_QUERY_TOKEN = text(
+  400,
+  "Hook token must be provided via Authorization: Bearer <token> or X-OpenClaw-Token header (query parameters are not allowed).",
+);
+export const UNATTRIBUTED = problem(
+  403,
+  "proxy_attribution_required",
+  "Proxy client attribution is required. Configure gateway.trustedProxies narrowly and make the proxy overwrite or safely rebuild forwarded client headers.",
+);
+
+export function methodNotAllowed(allow: string): HttpAnswer {
+  return text(405, "Method Not Allowed", { Allow: allow });
+}
+
+type Failure = Refused | { readonly reason: "wrong" };
+
+export function loginFailure(failure: Failure): HttpAnswer {
+  if (failure.reason === "wrong") return UNAUTHORIZED;
+  return (failure.reason === "busy" ? busy : authLocked)(failure.retryAfterMs);
+}
+
+export function hookFailure(failure: Failure): HttpAnswer {
+  if (failure.reason === "wrong") return HOOK_UNAUTHORIZED;
+  return (failure.reason === "busy" ? busy : hookLocked)(failure.retryAfterMs);
+}
+
+export function writeFailure(method: string, retryAfterMs: number): HttpAnswer {
+  return json(429, { ok: false, error: writeRefusal(method, retryAfterMs) }, retryAfter(retryAfterMs));
+}
+
+const RPC_STATUSES: Readonly<Record<string, number>> = {
+  INVALID_REQUEST: 400,
+  FORBIDDEN: 403,
+  NOT_PAIRED: 409,
+  UNAVAILABLE: 503,
+};
+
+export function rpcFailure(id: string, error: ErrorShape): HttpAnswer {
+  const headers = error.retryAfterMs === undefined ? undefined : retryAfter(error.retryAfterMs);
+  return json(RPC_STATUSES[error.code] ?? 500, { id, ok: false, error }, headers);
+}
+
+/** The answer as bytes, for a socket that has no response object: a refused upgrade, say. */
+export function serialize({ status, headers, body }: HttpAnswer): string {
+  const lines = Object.entries({ ...headers, Connection: "close" }).map(([name, value]) => `${name}: ${value}\r\n`);
+  return `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${lines.join("")}\r\n${body}`;
+}
+
+/** The credential in `Authorization: Bearer`, if there is one. */
+export function bearerOf(authorization: string | undefined): string | undefined {
+  if (authorization?.slice(0, 7).toLowerCase() !== "bearer ") return undefined;
+  return authorization.slice(7).trim() || undefined;
+}
+
+/** A webhook's token: the bearer, which wins, or `X-OpenClaw-Token`. */
+export function hookTokenOf(headers: Readonly<Record<string, string | string[] | undefined>>): string | undefined {
+  const named = headers["x-openclaw-token"];
+  return bearerOf(headers.authorization?.toString()) ?? (named?.toString().trim() || undefined);
+}

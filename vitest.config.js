@@ -1,0 +1,9 @@
+export default {
+  test: {
+    include: ["test/**/*.test.js"],
+    testTimeout: 30_000,
+    hookTimeout: 120_000,
+    expect: { poll: { timeout: 10_000, interval: 10 } },
+    reporters: ["verbose", ["json", { outputFile: ".cache/test-report.json" }]],
+  },
+};
