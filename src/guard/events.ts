@@ -34,7 +34,7 @@ export type GuardEvent =
       readonly retryAfterMs: number;
     }
   | { readonly type: "unlock"; readonly target: string; readonly by: string; readonly released: number }
-  | { readonly type: "unattributed"; readonly peer: string }
+  | { readonly type: "unattributed"; readonly peer: string; readonly setting: string }
   | {
       readonly type: "restart";
       readonly phase: "scheduled" | "coalesced" | "started" | "finished" | "failed";

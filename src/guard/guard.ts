@@ -1,7 +1,7 @@
 import { formatAddress } from "../identity/address.ts";
 import type { Client } from "../identity/client.ts";
 import type { Range } from "../identity/range.ts";
-import { type Departure, type Outcome, type Turn, type Verifier, verifyInTurn } from "../limits/attempt.ts";
+import { type Departure, type Outcome, type Turn, type Verifier, verifyInTurn, WRONG } from "../limits/attempt.ts";
 import { Budget } from "../limits/budget.ts";
 import { type Clock, systemClock } from "../limits/clock.ts";
 import type { Allowed, BudgetDecision, Refused } from "../limits/decision.ts";
@@ -28,6 +28,8 @@ export interface Attempt extends Topic {
   readonly client: Client;
   readonly route: string;
   readonly departure?: Departure | undefined;
+  /** For a server with many accounts that cannot say which this is: a success then clears nothing. */
+  readonly keepsFailures?: boolean | undefined;
 }
 
 export type Lock = Locked<RuleClaim>;
@@ -99,7 +101,12 @@ export class Guard {
     for (const scope of this.#scopes.values()) {
       for (const claim of scope.reconfigure(this.clock.now())) {
         const key = claim.lockout.label(claim.key);
-        this.#emitLock(claim, { scope: scope.name, client: key, address: key, route: "config" });
+        this.#emitLock(claim, {
+          scope: scope.name,
+          client: key,
+          address: claim.key.text === undefined ? formatAddress(claim.key) : "unknown",
+          route: "config",
+        });
       }
     }
   }
@@ -139,6 +146,13 @@ export class Guard {
       turn.allowed
         ? verifyInTurn(turn, verify, this.clock, attempt.departure)
         : this.refuse(turn, attempt.client, attempt.route),
+    );
+  }
+
+  /** Answers a request that carries no credential: free, but a locked client is told of its lock. */
+  attemptWithNothing({ scope, client, route }: Attempt): Eventually<Exclude<Outcome, { allowed: true }>> {
+    return andThen(this.check(scope, client), (decision) =>
+      decision.allowed ? WRONG : this.refuse(decision, client, route),
     );
   }
 
@@ -196,7 +210,7 @@ export class Guard {
     if (this.#settings.strict === "observe") this.#reportObserved(scope, claims, attempt);
     const end = (verdict: Verdict) => {
       if (verdict === "right" && claims[0]) scope.welcome(claims[0].key);
-      const locked = slot.leave(verdict);
+      const locked = slot.leave(verdict === "right" && attempt.keepsFailures ? "free" : verdict);
       return verdict === "wrong" && this.#isHeard ? this.#reportFailure(locked, claims, attempt) : locked;
     };
     return { allowed: true, end, failLate: () => this.recordFailure(attempt) };
@@ -234,4 +248,16 @@ export class Guard {
     const label = rule === "client" ? client : lockout.label(key);
     this.emit({ type: "refusal", scope, client, address, route, rule, key: label, retryAfterMs, observed });
   }
+}
+
+/** A webhook without a token is a failure, unless it has an `Origin`: any web page can send one of those. */
+export function attemptWebhook(
+  guard: Guard,
+  attempt: Attempt,
+  token: string | undefined,
+  fromPage: boolean,
+  verify: (token: string) => ReturnType<Verifier>,
+): Eventually<Outcome> {
+  if (token === undefined && fromPage) return guard.attemptWithNothing(attempt);
+  return guard.attempt(attempt, () => token !== undefined && verify(token));
 }

@@ -43,7 +43,7 @@ export function originProblem(
   return sameHost && (policy.hostHeaderFallback || isPrivateHost(url.hostname)) ? undefined : "origin not allowed";
 }
 
-function isPrivateHost(hostname: string): boolean {
+export function isPrivateHost(hostname: string): boolean {
   const address = parseAddress(hostname);
   return address ? anyContains(PRIVATE_RANGES, address) : hostname.endsWith(".local") || hostname.endsWith(".ts.net");
 }

@@ -30,7 +30,7 @@ export interface Turn {
 }
 
 const RIGHT: Outcome = Object.freeze({ allowed: true });
-const WRONG: Outcome = Object.freeze({ allowed: false, reason: "wrong" });
+export const WRONG = Object.freeze({ allowed: false, reason: "wrong" } as const);
 
 /** Runs a verifier in its turn. Whether it answers, throws, hangs or loses its client, the slot goes back. */
 export function verifyInTurn(turn: Turn, verify: Verifier, clock: Clock, departure?: Departure): Eventually<Outcome> {
@@ -42,6 +42,22 @@ export function verifyInTurn(turn: Turn, verify: Verifier, clock: Clock, departu
     return giveBackAndThrow(turn, error);
   }
   return isThenable(answer) ? awaitAnswer(turn, answer, clock, departure) : judge(turn, answer);
+}
+
+/** For a verdict that comes from elsewhere: the slot goes back if it is slow, and a late `wrong` still counts. */
+export function awaitVerdict(turn: Turn, clock: Clock): (verdict: Verdict) => Eventually<unknown> {
+  let state: "held" | "given back" | "judged" = "held";
+  const cancelTimeout = clock.after(VERIFY_TIMEOUT_MS, () => {
+    state = "given back";
+    void turn.end("free");
+  });
+  return (verdict) => {
+    const before = state;
+    state = "judged";
+    cancelTimeout();
+    if (before === "held") return turn.end(verdict);
+    return before === "given back" && verdict === "wrong" ? turn.failLate() : undefined;
+  };
 }
 
 function judge(turn: Turn, answer: unknown): Eventually<Outcome> {

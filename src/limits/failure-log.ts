@@ -62,7 +62,7 @@ export class FailureLog {
     const table = this.#table;
     const row = table.find(key);
     if (row === NO_ROW) return;
-    const all = [...(table.noteAt(row) ?? []), table.timeAt(row), table.valueAt(row)];
+    const all = this.#failuresAt(row);
     const kept: number[] = [];
     for (let i = 0; i < all.length; i += 2) if (!test(all[i]!, all[i + 1]!)) kept.push(all[i]!, all[i + 1]!);
     if (kept.length === 0) {
@@ -72,6 +72,11 @@ export class FailureLog {
       table.set(row, kept.pop()!, tag);
       table.setNote(row, kept);
     }
+  }
+
+  timesOf(key: Key): number[] {
+    const row = this.#table.find(key);
+    return row === NO_ROW ? [] : this.#failuresAt(row).filter((_, index) => index % 2 === 0);
   }
 
   clearWhere(test: (key: Key) => boolean): void {
@@ -87,6 +92,10 @@ export class FailureLog {
 
   prune(since: number): void {
     this.#table.removeWhere((row) => this.#countAt(row, since) === 0);
+  }
+
+  #failuresAt(row: Row): number[] {
+    return [...(this.#table.noteAt(row) ?? []), this.#table.timeAt(row), this.#table.valueAt(row)];
   }
 
   #countAt(row: Row, since: number): number {

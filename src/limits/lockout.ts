@@ -89,9 +89,15 @@ export class Lockout {
     else this.#failures.forget(key, (_time, failureTag) => failureTag === tag);
   }
 
-  /** Forgets the failures up to `time`, about one subject or about all, as a success elsewhere did. */
-  forgive(key: Key, time: number, subject: Key | undefined | "all"): void {
-    this.#failures.forget(key, (at, tag) => at <= time && (subject === "all" || tag === tagOf(subject)));
+  /** Forgets the oldest of a key's failures since `time`, until at most `atMost` are left of those. */
+  trim(key: Key, time: number, atMost: number): void {
+    if (this.#failures.count(key, Number.NEGATIVE_INFINITY) <= atMost) return;
+    let extra = this.#failures.timesOf(key).filter((at) => at >= time).length - atMost;
+    this.#failures.forget(key, (at) => at >= time && extra-- > 0);
+  }
+
+  reportRelease(key: Key, cause: ReleaseCause): void {
+    this.#onRelease?.(key, cause);
   }
 
   /** Starts a lock. The failures go with it, so the whole allowance is back when it ends. */
@@ -160,7 +166,7 @@ export class Lockout {
   #release(row: Row, cause: ReleaseCause): void {
     const key = this.#locks.keyAt(row);
     this.#locks.remove(row);
-    this.#onRelease?.(key, cause);
+    this.reportRelease(key, cause);
   }
 }
 

@@ -28,6 +28,10 @@ export class MemoryStore implements Store, Counts {
     return limit;
   }
 
+  named(name: string): (Lockout | Budget)[] {
+    return this.#limits.filter(({ rule }) => rule.name === name);
+  }
+
   lockOn<C extends Claim>(claims: readonly C[], now = this.clock.now()): Locked<C> | undefined {
     let longest: Locked<C> | undefined;
     for (const claim of claims) {
@@ -126,4 +130,12 @@ export class MemoryStore implements Store, Counts {
 /** State that several processes share. It stands in front of a process's own counts, and falls back on them. */
 export interface SharedState {
   storeFor(local: MemoryStore): Store;
+}
+
+/** Shared state as a gateway uses it: with its health, and a way to tell the other gateways something. */
+export interface Fleet extends SharedState {
+  readonly isAvailable: boolean;
+  announce(message: string): Promise<void>;
+  onAnnouncement(listener: (message: string) => void): void;
+  close(): Promise<void>;
 }

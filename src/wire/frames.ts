@@ -22,6 +22,7 @@ export const CLOSES = {
   invalidFrame: [1008, "invalid request frame"],
   tooManyFrames: [1008, "too many pending handshake frames"],
   slowConsumer: [1008, "slow consumer"],
+  tooManyValues: [1009, "too many values in one frame"],
   internalError: [1011, "internal error"],
   restart: [1012, "service restart"],
   starting: [1013, "gateway starting"],
@@ -71,4 +72,20 @@ export function responseFrame(id: string, reply: Reply): string {
 
 export function challengeFrame(nonce: string, ts: number): string {
   return JSON.stringify({ type: "event", event: "connect.challenge", payload: { nonce, ts } });
+}
+
+const [QUOTE, BACKSLASH, COMMA, OPEN_ARRAY, OPEN_OBJECT] = [34, 92, 44, 91, 123];
+
+/** Counts a JSON text's commas and opening brackets without building anything. */
+export function hasMoreValuesThan(json: Uint8Array, limit: number): boolean {
+  if (json.length <= limit) return false;
+  let values = 0;
+  let inString = false;
+  for (let at = 0; at < json.length && values <= limit; at++) {
+    const byte = json[at];
+    if (byte === QUOTE) inString = !inString;
+    else if (inString) at += byte === BACKSLASH ? 1 : 0;
+    else if (byte === COMMA || byte === OPEN_ARRAY || byte === OPEN_OBJECT) values++;
+  }
+  return values > limit;
 }

@@ -1,5 +1,6 @@
 // Every fixed HTTP answer, as data that any framework can send.
-import { STATUS_CODES } from "node:http";
+import { isUtf8 } from "node:buffer";
+import { type ServerResponse, STATUS_CODES } from "node:http";
 import type { Refused } from "../limits/decision.ts";
 import { BUSY_MESSAGE, type ErrorShape, STARTING, wholeSeconds, writeRefusal } from "./errors.ts";
 
@@ -114,12 +115,22 @@ export function serialize({ status, headers, body }: HttpAnswer): string {
 
 /** The credential in `Authorization: Bearer`, if there is one. */
 export function bearerOf(authorization: string | undefined): string | undefined {
-  if (authorization?.slice(0, 7).toLowerCase() !== "bearer ") return undefined;
-  return authorization.slice(7).trim() || undefined;
+  const value = authorization?.trim();
+  return value?.slice(0, 7).toLowerCase() === "bearer " ? headerText(value.slice(7)) : undefined;
+}
+
+/** Node reads a header's bytes as Latin-1. `curl` sends a password beyond ASCII as UTF-8, and `fetch` as Latin-1. */
+function headerText(value: string): string | undefined {
+  const bytes = /[\x80-\xff]/.test(value) ? Buffer.from(value, "latin1") : undefined;
+  return (bytes && isUtf8(bytes) ? bytes.toString() : value).trim() || undefined;
 }
 
 /** A webhook's token: the bearer, which wins, or `X-OpenClaw-Token`. */
 export function hookTokenOf(headers: Readonly<Record<string, string | string[] | undefined>>): string | undefined {
   const named = headers["x-openclaw-token"];
-  return bearerOf(headers.authorization?.toString()) ?? (named?.toString().trim() || undefined);
+  return bearerOf(headers.authorization?.toString()) ?? headerText(named?.toString() ?? "");
+}
+
+export function send(res: ServerResponse, { status, headers, body }: HttpAnswer): void {
+  res.writeHead(status, headers).end(body);
 }

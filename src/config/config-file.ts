@@ -1,0 +1,69 @@
+import { existsSync } from "node:fs";
+import { delimiter, dirname } from "node:path";
+import { fingerprint } from "../guard/secret.ts";
+import { readDocument, type Tree } from "./document.ts";
+import { checkTree } from "./schema.ts";
+import { type Reader, type Settings, settingsFrom } from "./settings.ts";
+import { Sources } from "./sources.ts";
+import { type Env, Variables } from "./variables.ts";
+
+/** The config as it is on disk, whether or not its settings are valid. */
+export interface Snapshot {
+  /** The main file as written. */
+  readonly parsed: Tree;
+  /** The same with its includes. Placeholders are not filled in. */
+  readonly tree: Tree;
+  /** Changes whenever the file or an include does. Keyed, so it cannot be used to test guesses at a secret. */
+  readonly hash: string;
+  readonly sources: Sources;
+}
+
+/** Reads `openclaw.json`, and knows when it needs reading again. */
+export class ConfigFile {
+  readonly path: string;
+  readonly #env: Env;
+  readonly #stateDirectory: string;
+  readonly #reader: Reader;
+  #lastRead = new Sources();
+
+  constructor(path: string, env: Env, stateDirectory: string, reader: Reader) {
+    this.path = path;
+    this.#env = env;
+    this.#stateDirectory = stateDirectory;
+    this.#reader = reader;
+  }
+
+  get exists(): boolean {
+    return existsSync(this.path);
+  }
+
+  /** Whether a file that the last `load` used, or missed, is different now. */
+  get hasChanged(): boolean {
+    return this.#lastRead.haveChanged;
+  }
+
+  /** The files that the last `load` used. */
+  get files(): string[] {
+    return [...this.#lastRead.texts.keys()];
+  }
+
+  load(): Settings {
+    this.#lastRead = new Sources();
+    return this.settingsOf(this.snapshot(this.#lastRead));
+  }
+
+  snapshot(sources = new Sources()): Snapshot {
+    const extraRoots = (this.#env.OPENCLAW_INCLUDE_ROOTS ?? "").split(delimiter).filter(Boolean);
+    const { parsed, tree } = readDocument(this.path, sources, extraRoots);
+    return { parsed, tree, sources, hash: fingerprint([...sources.texts.values()].join("\0")) };
+  }
+
+  settingsOf({ tree, sources }: Snapshot): Settings {
+    const envDirectories = [process.cwd(), this.#reader.role === "shield" ? dirname(this.path) : this.#stateDirectory];
+    return settingsFrom(
+      checkTree(tree),
+      new Variables(tree, this.path, sources, this.#env, envDirectories),
+      this.#reader,
+    );
+  }
+}

@@ -1,0 +1,59 @@
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { DEFAULT_RATE_LIMIT } from "../guard/policy.ts";
+import { newToken } from "../guard/secret.ts";
+import { writePrivateSync } from "../storage/files.ts";
+import type { StateDirectory } from "../storage/state-directory.ts";
+import type { Reader } from "./settings.ts";
+import type { Env } from "./variables.ts";
+
+const FILE_NAME = "openclaw.json";
+
+export interface Located {
+  readonly path: string;
+  /** Whether there is no file anywhere, and this is where a first run writes one. */
+  readonly isNew: boolean;
+}
+
+export function locateConfig(
+  named: string | undefined,
+  env: Env,
+  state: StateDirectory,
+  role: Reader["role"],
+): Located {
+  const explicit = named ?? (env.OPENCLAW_CONFIG_PATH || undefined);
+  if (explicit !== undefined) return { path: resolve(explicit), isNew: false };
+  if (existsSync(FILE_NAME)) return { path: resolve(FILE_NAME), isNew: false };
+  if (role === "shield") {
+    const home = env.OPENCLAW_STATE_DIR || join(env.OPENCLAW_HOME || homedir(), ".openclaw");
+    // The upstream's own file comes first: one left in the state directory by a plain gateway holds other secrets.
+    const upstreams = resolve(home, FILE_NAME);
+    return { path: [upstreams, state.file(FILE_NAME)].find(existsSync) ?? upstreams, isNew: false };
+  }
+  return { path: state.file(FILE_NAME), isNew: !existsSync(state.file(FILE_NAME)) };
+}
+
+/** Plain JSON, so that `jq` can read the tokens. A secret from the environment is not shadowed by one in the file. */
+export function writeFirstConfig(path: string, env: Env): void {
+  const secret =
+    env.OPENCLAW_GATEWAY_TOKEN || env.OPENCLAW_GATEWAY_PASSWORD ? {} : { mode: "token", token: newToken() };
+  const config = {
+    gateway: {
+      mode: "local",
+      bind: "loopback",
+      auth: { ...secret, rateLimit: DEFAULT_RATE_LIMIT },
+      trustedProxies: [],
+    },
+    hooks: { enabled: true, token: newToken() },
+  };
+  writePrivateSync(path, `${JSON.stringify(config, null, 2)}\n`);
+}
+
+/** A secret that the config lacks: made once, then kept in the state directory. */
+export function generatedSecret(state: StateDirectory, name: "token" | "hookToken"): string {
+  const kept = state.secrets.read() ?? {};
+  const secret = kept[name] ?? newToken();
+  if (!kept[name]) state.secrets.writeSync({ ...kept, [name]: secret });
+  return secret;
+}

@@ -1,0 +1,176 @@
+import { isIP } from "node:net";
+import { networkInterfaces } from "node:os";
+import type { AuthRateLimit } from "../guard/policy.ts";
+import { parseAddress } from "../identity/address.ts";
+import type { ProxyTrust } from "../identity/attribution.ts";
+import { isLoopbackHost, normalizeOrigin, type OriginPolicy } from "../identity/origin.ts";
+import { anyContains, parseRange, parseRanges } from "../identity/range.ts";
+import { ConfigError } from "./config-error.ts";
+import { REDACTED } from "./redact.ts";
+import type { Written } from "./schema.ts";
+import type { SecretRef, Variables } from "./variables.ts";
+
+export const DEFAULT_PORT = 18_789;
+const LOOPBACK = "127.0.0.1";
+const TAILNET = parseRanges(["100.64.0.0/10"], "tailnet");
+
+export type AuthMode = "token" | "password" | "none";
+
+export interface Settings {
+  readonly port: number;
+  /** The addresses to listen on. */
+  readonly hosts: readonly string[];
+  /** In a shield, a secret that cannot be read here is `undefined`, and the upstream judges it. */
+  readonly auth: { readonly mode: AuthMode; readonly secret: string | undefined };
+  readonly hooks: HookSettings | undefined;
+  readonly rateLimit: AuthRateLimit;
+  readonly trust: ProxyTrust;
+  readonly origins: OriginPolicy;
+  readonly remoteHttpRpc: boolean;
+  readonly autoApproveLocal: boolean;
+  readonly liveReload: boolean;
+  /** The URL that setup codes send devices to. */
+  readonly publicUrl: string | undefined;
+  /** Where an upstream serves its Control UI, without a trailing slash. */
+  readonly controlUiPath: string;
+}
+
+export interface HookSettings {
+  readonly path: string;
+  readonly token: string | undefined;
+  /** The names under `path` that `hooks.mappings` lists. */
+  readonly mapped: readonly string[];
+}
+
+/** Whose file this is. A gateway supplies the secrets that its own lacks; a shield only reads its upstream's. */
+export type Reader =
+  | { readonly role: "gateway"; readonly port?: number | undefined; generated(name: "token" | "hookToken"): string }
+  | { readonly role: "shield" };
+
+export function settingsFrom(written: Written, variables: Variables, reader: Reader): Settings {
+  const { gateway, plugins } = written;
+  const fillAll = (texts: string[], setting: string) => texts.map((text) => variables.fill(text, setting));
+  if (gateway.tls.enabled && reader.role === "gateway") {
+    throw new ConfigError(
+      "gateway.tls.enabled",
+      "TLS is not supported here; end it in nginx or Caddy, and set this to false",
+    );
+  }
+  const auth = authFrom(written, variables, reader);
+  const hosts = hostsFrom(written, variables);
+  if (auth.mode === "none" && !hosts.every(isLoopbackHost)) {
+    throw new ConfigError("gateway.auth.mode", '"none" is allowed only while gateway.bind is "loopback"');
+  }
+  const trustedProxies = fillAll(gateway.trustedProxies, "gateway.trustedProxies").map((text, index) => {
+    const range = parseRange(text);
+    if (!range) throw new ConfigError(`gateway.trustedProxies.${index}`, "is not an address or a CIDR range");
+    return range;
+  });
+  const publicUrl = plugins.entries["device-pair"].config.publicUrl ?? gateway.publicOrigin;
+  return {
+    port: (reader.role === "gateway" ? reader.port : undefined) ?? portFrom(variables) ?? gateway.port ?? DEFAULT_PORT,
+    hosts,
+    auth,
+    hooks: hooksFrom(written, variables, reader),
+    rateLimit: gateway.auth.rateLimit,
+    trust: { trustedProxies, allowRealIpFallback: gateway.allowRealIpFallback ?? false },
+    origins: {
+      allowedOrigins: fillAll(gateway.controlUi.allowedOrigins, "gateway.controlUi.allowedOrigins").map(
+        normalizeOrigin,
+      ),
+      hostHeaderFallback: gateway.controlUi.dangerouslyAllowHostHeaderOriginFallback ?? false,
+    },
+    remoteHttpRpc: plugins.entries["admin-http-rpc"].enabled ?? false,
+    autoApproveLocal: gateway.nodes.pairing.autoApproveLocal ?? true,
+    liveReload: gateway.reload.mode !== "off",
+    publicUrl: publicUrl && variables.fill(publicUrl, "the public URL"),
+    controlUiPath: tidyPath(variables.fill(gateway.controlUi.basePath ?? "", "gateway.controlUi.basePath")),
+  };
+}
+
+function authFrom({ gateway: { auth } }: Written, variables: Variables, reader: Reader): Settings["auth"] {
+  const fromEnv = {
+    token: variables.get("OPENCLAW_GATEWAY_TOKEN"),
+    password: variables.get("OPENCLAW_GATEWAY_PASSWORD"),
+  };
+  const given = auth.token === undefined && auth.password === undefined ? fromEnv : auth;
+  if (!auth.mode && given.token !== undefined && given.password !== undefined) {
+    throw new ConfigError("gateway.auth.mode", "is needed when both a token and a password are set");
+  }
+  const mode = auth.mode ?? (given.password === undefined ? "token" : "password");
+  if (mode === "trusted-proxy" || (mode === "none" && reader.role === "shield")) {
+    throw new ConfigError(
+      "gateway.auth.mode",
+      `"${mode}" is not supported by a ${reader.role}; use "token" or "password"`,
+    );
+  }
+  if (mode === "none") return { mode, secret: undefined };
+  const ref = fromEnv[mode] === undefined ? undefined : { source: "env", id: `OPENCLAW_GATEWAY_${mode.toUpperCase()}` };
+  return { mode, secret: secretFrom(auth[mode] ?? ref, `gateway.auth.${mode}`, "token", variables, reader) };
+}
+
+function secretFrom(
+  given: string | SecretRef | undefined,
+  setting: string,
+  generatedName: "token" | "hookToken",
+  variables: Variables,
+  reader: Reader,
+): string | undefined {
+  if (given === undefined) return reader.role === "gateway" ? reader.generated(generatedName) : undefined;
+  if (given === REDACTED) throw new ConfigError(setting, "holds the redaction mark, not a secret");
+  try {
+    return variables.secret(given, setting);
+  } catch (error) {
+    if (reader.role === "shield" && error instanceof ConfigError) return undefined;
+    throw error;
+  }
+}
+
+function hooksFrom({ hooks }: Written, variables: Variables, reader: Reader): HookSettings | undefined {
+  if (!(hooks.enabled ?? reader.role === "gateway")) return undefined;
+  const path = tidyPath(variables.fill(hooks.path?.trim() || "/hooks", "hooks.path"));
+  if (path === "") throw new ConfigError("hooks.path", 'may not be "/"');
+  const mapped = hooks.mappings.flatMap(({ match }) => (match.path ? [tidyPath(match.path).slice(1)] : []));
+  return { path, mapped, token: secretFrom(hooks.token, "hooks.token", "hookToken", variables, reader) };
+}
+
+function portFrom(variables: Variables): number | undefined {
+  const text = variables.get("OPENCLAW_GATEWAY_PORT")?.trim();
+  if (text === undefined) return undefined;
+  if (!/^\d+$/.test(text) || Number(text) > 65_535)
+    throw new ConfigError("OPENCLAW_GATEWAY_PORT", "is not a port number");
+  return Number(text);
+}
+
+function hostsFrom({ gateway }: Written, variables: Variables): string[] {
+  if (gateway.bind === "lan") return ["0.0.0.0"];
+  if (gateway.bind === "tailnet") return withLoopback(tailnetAddress() ?? LOOPBACK);
+  if (gateway.bind !== "custom") return [LOOPBACK];
+  const host = variables.fill(gateway.customBindHost ?? "", "gateway.customBindHost").trim();
+  if (!isIP(host))
+    throw new ConfigError("gateway.customBindHost", 'must be an IP address when gateway.bind is "custom"');
+  return withLoopback(host);
+}
+
+/** The local commands need loopback, whatever else the gateway listens on. */
+export function withLoopback(host: string): string[] {
+  return [LOOPBACK, "0.0.0.0", "::"].includes(host) ? [host] : [host, LOOPBACK];
+}
+
+function tailnetAddress(): string | undefined {
+  const own = Object.values(networkInterfaces()).flatMap((entries) => entries?.map(({ address }) => address) ?? []);
+  return own.find((text) => {
+    const address = parseAddress(text);
+    return address && anyContains(TAILNET, address);
+  });
+}
+
+/** One leading slash and none trailing; the root is empty. */
+function tidyPath(path: string): string {
+  return path
+    .trim()
+    .split("/")
+    .filter(Boolean)
+    .map((part) => `/${part}`)
+    .join("");
+}

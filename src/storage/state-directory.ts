@@ -1,0 +1,62 @@
+import { mkdirSync, readdirSync, rmSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { z } from "zod";
+import { lockDirectory } from "./directory-lock.ts";
+import { StoredFile } from "./files.ts";
+
+const runningSchema = z.object({
+  url: z.string(),
+  adminToken: z.string(),
+  pid: z.number(),
+  /** How it was started, for `doctor`. */
+  started: z.object({
+    config: z.string(),
+    port: z.number(),
+    strict: z.boolean(),
+    exempt: z.array(z.string()).readonly(),
+    upstream: z.string().optional(),
+    bind: z.string().optional(),
+    trustedProxies: z.array(z.string()).readonly(),
+  }),
+});
+const secretsSchema = z.object({ token: z.string().min(1).optional(), hookToken: z.string().min(1).optional() });
+
+/** What an atomic write leaves behind if its process is killed. */
+const UNFINISHED_WRITE = /\.json\.tmp-\d{10}[a-f0-9]{6}$/;
+
+/** Where a gateway keeps what outlives it. */
+export class StateDirectory {
+  readonly path: string;
+  /** Tells the local commands where the running gateway is. */
+  readonly running: StoredFile<z.infer<typeof runningSchema>>;
+  /** The secrets that the config left to us. */
+  readonly secrets: StoredFile<z.infer<typeof secretsSchema>>;
+
+  constructor(path: string = join(homedir(), ".gatewarden")) {
+    this.path = resolve(path);
+    this.running = new StoredFile(this.file("gateway.json"), 1, runningSchema);
+    this.secrets = new StoredFile(this.file("secrets.json"), 1, secretsSchema);
+  }
+
+  file(name: string): string {
+    return join(this.path, name);
+  }
+
+  create(): void {
+    mkdirSync(this.path, { recursive: true, mode: 0o700 });
+  }
+
+  /** Makes the directory this gateway's alone, and returns the means to let it go. */
+  async claim(): Promise<() => void> {
+    this.create();
+    const release = await lockDirectory(this.path, "gateway", 4);
+    if (!release) throw new Error(`another gateway is using ${this.path}; stop it, or choose another --state-dir`);
+    for (const name of readdirSync(this.path))
+      if (UNFINISHED_WRITE.test(name)) rmSync(this.file(name), { force: true });
+    return () => {
+      rmSync(this.running.path, { force: true });
+      release();
+    };
+  }
+}
