@@ -1,0 +1,35 @@
+import type { Caller } from "./access.ts";
+
+export interface MethodOptions {
+  /** The scope that a caller needs. Default: OpenClaw's scope for one of its write methods, else `operator.admin`. */
+  readonly scope?: string;
+  /** Whether each call spends the write budget. OpenClaw's own write methods always do. */
+  readonly write?: boolean;
+}
+
+export interface Webhook {
+  /** The part of the path after `hooks.path`. */
+  readonly name: string;
+  readonly address: string;
+  /** The request's headers, without its token. */
+  readonly headers: Readonly<Record<string, string | string[] | undefined>>;
+}
+
+/** The sender gets 200 once this returns or resolves, with the fields of an object that it returns. */
+export type Receiver = (body: unknown, webhook: Webhook) => unknown;
+
+/** What a module is handed. It registers everything before it returns. */
+export interface Host {
+  method(name: string, options: MethodOptions, handle: (params: unknown, caller: Caller) => unknown): void;
+  webhook(name: string, receive: Receiver): void;
+  /** Declares an event, and returns the function that sends it to everyone with `scope` (default `operator.read`). */
+  event(name: string, options?: { readonly scope?: string }): (payload?: unknown) => void;
+  /** An error to throw for the caller to read. Any other is logged, and the caller learns only that the call failed. */
+  error(message: string, code?: string): Error;
+}
+
+type Cleanup = () => unknown;
+
+/** Runs at start and at each restart. It may return a function that undoes it. */
+// biome-ignore lint/suspicious/noConfusingVoidType: a module need not return anything
+export type GatewayModule = (host: Host) => void | Cleanup | Promise<void | Cleanup>;

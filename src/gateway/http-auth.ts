@@ -1,0 +1,78 @@
+// The checks that stand before HTTP routes. Each either sends its refusal or runs `next`.
+import { attemptWebhook } from "../guard/guard.ts";
+import { asHttpCaller, type Client } from "../identity/client.ts";
+import { originProblem } from "../identity/origin.ts";
+import { type Outcome, WRONG } from "../limits/attempt.ts";
+import { andThen, type Eventually } from "../limits/eventually.ts";
+import {
+  bearerOf,
+  HOOK_QUERY_TOKEN,
+  type HttpAnswer,
+  hookFailure,
+  hookTokenOf,
+  loginFailure,
+  methodNotAllowed,
+  send,
+} from "../wire/http.ts";
+import { type Exchange, queryOf, type Visit } from "./exchange.ts";
+import type { Site } from "./site.ts";
+
+const ADMITTED: Outcome = { allowed: true };
+const POST_ONLY = methodNotAllowed("POST");
+
+/** Judges a request's bearer as the shared secret, or as the local admin token. */
+export function judgeBearer(site: Site, { req }: Visit, client: Client, route: string): Eventually<Outcome> {
+  const { guard, secret, settings } = site;
+  const guess = bearerOf(req.headers.authorization);
+  if (site.isAdmin(client, guess)) return ADMITTED;
+  if (settings.auth.mode === "none") {
+    // With no secret to stop it, a stranger's page could post to us from the operator's own browser.
+    const refused =
+      client.origin !== undefined && originProblem(client.origin, req.headers.host, client.loopback, settings.origins);
+    return refused ? WRONG : ADMITTED;
+  }
+  const attempt = { scope: "shared-secret", client, route, guess };
+  if (guess === undefined || !secret) return guard.attemptWithNothing(attempt);
+  return guard.attempt(attempt, () => secret.matches(guess));
+}
+
+export function withSharedSecret(
+  site: Site,
+  exchange: Exchange,
+  route: string,
+  next: (caller: Client) => unknown,
+): unknown {
+  const client = asHttpCaller(exchange.client, exchange.req.headers);
+  return andThen(judgeBearer(site, exchange, client, route), (outcome) => {
+    if (!outcome.allowed) return send(exchange.res, loginFailure(outcome));
+    site.lobby.leave(exchange.req.socket);
+    return next(client);
+  });
+}
+
+/** The answer to a webhook that is refused before its token is looked at. These are free. */
+export function earlyHookAnswer(site: Site, exchange: Exchange): HttpAnswer | undefined {
+  const { req, client } = exchange;
+  const lock = req.method === "POST" ? site.guard.lockOn("webhook", client) : undefined;
+  if (lock) return hookFailure(site.guard.refuse(lock, client, "hooks"));
+  if (queryOf(exchange)?.has("token")) return HOOK_QUERY_TOKEN;
+  return req.method === "POST" ? undefined : POST_ONLY;
+}
+
+export function withHookToken(site: Site, exchange: Exchange, next: () => unknown): unknown {
+  const { req, res, client } = exchange;
+  const attempt = { scope: "webhook", client, route: "hooks" };
+  const verify = (token: string) => site.hookSecret?.matches(token) ?? false;
+  const judged = attemptWebhook(
+    site.guard,
+    attempt,
+    hookTokenOf(req.headers),
+    req.headers.origin !== undefined,
+    verify,
+  );
+  return andThen(judged, (outcome) => {
+    if (!outcome.allowed) return send(res, hookFailure(outcome));
+    site.lobby.leave(req.socket);
+    return next();
+  });
+}

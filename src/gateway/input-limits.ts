@@ -1,0 +1,18 @@
+const KIB = 1024;
+const MIB = 1024 * KIB;
+
+/** What a client may send or hold. Past any of these it gets a quick refusal that costs the others nothing. */
+export const INPUT_LIMITS = {
+  frameBytesBeforeAuth: 64 * KIB,
+  frameBytes: 25 * MIB,
+  /** A frame of nothing but brackets or commas takes twenty times its size to hold. */
+  valuesPerFrame: 1_000_000,
+  framesBehindConnect: 15,
+  unreadOutputBytes: 50 * MIB,
+  unauthenticatedMs: 15_000,
+  unauthenticatedPerKey: 256,
+  unauthenticatedInAll: 8192,
+  webhookBodyBytes: 256 * KIB,
+  rpcBodyBytes: MIB,
+  bodyMs: 30_000,
+} as const;
