@@ -1,0 +1,209 @@
+import { randomUUID } from "node:crypto";
+import type { Visit } from "../gateway/exchange.ts";
+import type { Handshake } from "../gateway/handshake.ts";
+import { invalidConnect, refuseOrigin } from "../gateway/screen-connect.ts";
+import { VERIFY_TIMEOUT_MS } from "../limits/attempt.ts";
+import { type ConnectParams, relayedConnectSchema } from "../wire/connect.ts";
+import { type Challenge, proofError } from "../wire/device-proof.ts";
+import { authRefusal, STARTING } from "../wire/errors.ts";
+import { challengeFrame, parseJson, type RequestFrame } from "../wire/frames.ts";
+import { type Clearance, lockOnConnect, vetConnect } from "./connect-policy.ts";
+import { forwarder, passClose } from "./frame-relay.ts";
+import type { Link } from "./link.ts";
+import type { Links, Loan } from "./links.ts";
+import type { Shield } from "./shield.ts";
+
+/** How the upstream's socket ends when it is going away, and not judging us. */
+const OUTAGE_CLOSES = [1001, 1006, 1012, 1013];
+
+/** One client's socket, from the challenge until its frames flow to the upstream. */
+export class ShieldedConnection {
+  readonly #shield: Shield;
+  readonly #links: Links;
+  readonly #visit: Visit;
+  readonly #handshake: Handshake;
+  /** The upstream socket that is this client's own. */
+  #loan: Loan | undefined;
+  /** A held socket whose challenge this client was shown, but may not get. */
+  #offered: Link | undefined;
+  #challenge: Challenge = { nonce: randomUUID(), ts: Date.now() };
+  #upstreamFailed = false;
+  #showedCredential = false;
+
+  constructor(shield: Shield, links: Links, visit: Visit, handshake: Handshake) {
+    this.#shield = shield;
+    this.#links = links;
+    this.#visit = visit;
+    this.#handshake = handshake;
+    const greeted = this.#greet();
+    handshake.onConnect = (frame, data) =>
+      greeted ? greeted.then(() => this.#connect(frame, data)) : this.#connect(frame, data);
+    handshake.ws.once("close", (code, reason) => this.#dropLoan(code, reason));
+  }
+
+  #greet(): Promise<void> | undefined {
+    if (this.#links.mayOpenEagerly(this.#visit.client)) return this.#greetFromUpstream();
+    this.#offered = this.#links.offerTo(this.#visit);
+    this.#sendChallenge(this.#offered);
+    return undefined;
+  }
+
+  async #greetFromUpstream(): Promise<void> {
+    const { upstream } = this.#shield;
+    this.#loan =
+      upstream.isReachable || (await upstream.checkReachable()) ? await this.#links.open(this.#visit) : undefined;
+    this.#upstreamFailed = !this.#loan;
+    if (this.#handshake.isOpen) this.#sendChallenge(this.#loan);
+    else this.#dropLoan();
+  }
+
+  #sendChallenge(link: Link | undefined): void {
+    this.#challenge = link?.challenge ?? this.#challenge;
+    this.#handshake.ws.send(link?.challengeFrame ?? challengeFrame(this.#challenge.nonce, this.#challenge.ts));
+  }
+
+  #dropLoan(code = 1006, reason: Buffer = Buffer.alloc(0)): void {
+    if (!this.#loan) return;
+    if (!this.#showedCredential) this.#links.noteWaste(this.#visit.client);
+    passClose(this.#loan.ws, code, reason);
+    this.#loan = undefined;
+  }
+
+  #connect(frame: RequestFrame, data: Buffer): unknown {
+    const handshake = this.#handshake;
+    const parsed = relayedConnectSchema.safeParse(frame.params);
+    if (!parsed.success) return handshake.refuse(invalidConnect(parsed.error, frame.params));
+    // The upstream admits its browser extension by its pairing, which we cannot see. No web page can send such an origin.
+    const isExtension = handshake.headers.origin?.startsWith("chrome-extension://");
+    const refusal =
+      (isExtension ? undefined : refuseOrigin(this.#shield.site, handshake, parsed.data)) ??
+      lockOnConnect(this.#shield, parsed.data, handshake.client);
+    if (refusal instanceof Promise) return refusal.then((error) => handshake.refuse(error));
+    return refusal ? handshake.refuse(refusal) : this.#vet(frame, data, parsed.data);
+  }
+
+  async #vet(frame: RequestFrame, data: Buffer, params: ConnectParams): Promise<void> {
+    const handshake = this.#handshake;
+    const { upstream } = this.#shield;
+    const lostLoan = this.#loan && this.#loan.ws.readyState !== this.#loan.ws.OPEN;
+    // During an outage nothing is compared, so nothing is counted and nothing is given away.
+    if (
+      this.#upstreamFailed ||
+      lostLoan ||
+      (!this.#loan && !upstream.isReachable && !(await upstream.checkReachable()))
+    ) {
+      this.#showedCredential = true;
+      return handshake.refuse(STARTING);
+    }
+    const clearance = proofError(params, this.#challenge) ?? (await vetConnect(this.#shield, params, handshake.client));
+    if ("code" in clearance) return handshake.refuse(clearance);
+
+    this.#showedCredential = clearance.standing === "trusted";
+    this.#loan ??= await this.#lateLoan(params, clearance.standing);
+    if (this.#loan?.ws.readyState === handshake.ws.OPEN && handshake.isOpen) {
+      return this.#forward(this.#loan, frame.id, clearance.withoutPassword ? withoutPassword(frame) : data, clearance);
+    }
+    await clearance.settle(undefined);
+    this.#dropLoan();
+    handshake.refuse(STARTING);
+  }
+
+  /** A socket for a client that got a challenge other than its own socket's. */
+  async #lateLoan({ device }: ConnectParams, standing: Clearance["standing"]): Promise<Loan | undefined> {
+    const [links, visit, trusted] = [this.#links, this.#visit, standing === "trusted"];
+    const claimed =
+      device && this.#offered && standing !== "empty"
+        ? links.claim(visit, this.#offered, device.id, trusted)
+        : undefined;
+    if (claimed || standing === "empty" || !(trusted || links.mayOpenOnRequest(visit.client))) return claimed;
+    if (!device) return links.open(visit);
+    await links.holdFor(visit, device.id);
+    return undefined;
+  }
+
+  async #forward(loan: Loan, id: string, connect: Buffer | string, clearance: Clearance): Promise<void> {
+    const { site, upstream } = this.#shield;
+    const [handshake, near, far] = [this.#handshake, this.#handshake.ws, loan.ws];
+    const toClient = forwarder(far, near, site.clock);
+
+    // What follows the verdict waits until that has been counted.
+    const early: [Buffer, boolean][] = [];
+    let closed: [code: number, reason: Buffer] | undefined;
+    const cancelTimeout = site.clock.after(VERIFY_TIMEOUT_MS, () => far.terminate());
+    const response = await new Promise<ConnectResponse | undefined>((resolve) => {
+      far.on("message", (data: Buffer, binary) => {
+        early.push([data, binary]);
+        const frame = Object(parseJson(data.toString()));
+        if (frame.type === "res" && frame.id === id) resolve(frame);
+      });
+      far.once("close", (...how) => {
+        closed = how;
+        resolve(undefined);
+      });
+      far.send(connect, { binary: false });
+    });
+    cancelTimeout();
+    loan.release();
+
+    const isOutage = response ? response.error?.code === "UNAVAILABLE" && !response.error.details?.code : true;
+    const code = String(response?.error?.details?.code);
+    await clearance.settle(
+      isOutage
+        ? undefined
+        : response?.ok
+          ? { admittedBy: response.payload?.auth?.method ?? "" }
+          : { refusedWith: code },
+    );
+    if (response?.ok || code === "PAIRING_REQUIRED") this.#showedCredential = true;
+    if (response?.ok) this.#learnFrom(response);
+    if (code === "AUTH_RATE_LIMITED") {
+      // The upstream sometimes leaves out the wait, which clients need.
+      const retryAfterMs =
+        response?.error?.retryAfterMs ??
+        (upstream.lastLock(handshake.client.address)?.retryAfterMs || site.settings.rateLimit.lockoutMs);
+      upstream.noteLock(handshake.client.address, retryAfterMs);
+      return handshake.refuse(authRefusal({ allowed: false, reason: "locked", retryAfterMs }));
+    }
+    if (!response && OUTAGE_CLOSES.includes(closed?.[0] ?? 1006)) return handshake.refuse(STARTING);
+
+    far.removeAllListeners("message").on("message", toClient);
+    for (const [data, binary] of early) toClient(data, binary);
+    if (closed) return passClose(near, ...closed);
+    far.once("close", (...how) => passClose(near, ...how));
+    if (!response?.ok || !handshake.isOpen) return;
+    // The upstream's pings go to the client, so that it is the client whom it finds alive or dead.
+    far.on("ping", (data) => near.ping(data));
+    near.on("pong", (data) => far.bufferedAmount === 0 && far.pong(data));
+    handshake.admit(forwarder(near, far, site.clock));
+  }
+
+  #learnFrom({ payload }: ConnectResponse): void {
+    const { upstream, tokens } = this.#shield;
+    upstream.version = payload?.server?.version ?? upstream.version;
+    for (const issued of [payload?.auth, ...(payload?.auth?.deviceTokens ?? [])]) {
+      if (typeof issued?.deviceToken === "string") tokens.remember(issued.deviceToken);
+    }
+  }
+}
+
+interface ConnectResponse {
+  readonly ok: boolean;
+  readonly error?: {
+    readonly code?: string;
+    readonly retryAfterMs?: number;
+    readonly details?: { readonly code?: string };
+  };
+  readonly payload?: {
+    readonly server?: { readonly version?: string };
+    readonly auth?: {
+      readonly method?: string;
+      readonly deviceToken?: string;
+      readonly deviceTokens?: { deviceToken?: string }[];
+    };
+  };
+}
+
+function withoutPassword(frame: RequestFrame): string {
+  const params = frame.params as ConnectParams;
+  return JSON.stringify({ ...frame, params: { ...params, auth: { ...params.auth, password: undefined } } });
+}

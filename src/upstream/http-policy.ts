@@ -1,0 +1,131 @@
+import { queryOf, type Visit } from "../gateway/exchange.ts";
+import { lobbyKey } from "../gateway/lobby.ts";
+import type { Attempt, Lock } from "../guard/guard.ts";
+import { asHttpCaller, type Client } from "../identity/client.ts";
+import { awaitVerdict } from "../limits/attempt.ts";
+import { Budget } from "../limits/budget.ts";
+import type { Eventually } from "../limits/eventually.ts";
+import type { Verdict } from "../limits/store.ts";
+import { bearerOf, type HttpAnswer, loginFailure, UNAUTHORIZED } from "../wire/http.ts";
+import { looksLikeDeviceToken } from "./known-tokens.ts";
+import type { RouteKind } from "./routes.ts";
+import type { Shield } from "./shield.ts";
+
+/** What the upstream answered, as far as a verdict needs it. */
+export interface Heard {
+  readonly status: number;
+  /** Whether it is the gateway's own 401, and not a plugin's. */
+  readonly isGatewayRefusal: boolean;
+}
+
+/** Leave to go to the upstream. */
+export interface Pass {
+  readonly withoutBearer?: boolean;
+  /** Whether the client has shown a credential that is known to be good. */
+  readonly trusted?: boolean;
+  /** Told the upstream's answer, or nothing if none came. It may be called again, to no effect. */
+  readonly settle?: (heard: Heard | undefined) => Eventually<unknown>;
+}
+
+export type Ruling = Pass | HttpAnswer;
+
+/** What a locked client may still fetch without a credential: enough to load the Control UI, too little to hurt. */
+const WHILE_LOCKED = { name: "shield:while-locked", maxRequests: 300, windowMs: 60_000 };
+
+/** Decides what becomes of a request that may carry the shared secret. */
+export class HttpPolicy {
+  readonly #shield: Shield;
+  readonly #whileLocked: Budget;
+
+  constructor(shield: Shield) {
+    const { guard } = shield.site;
+    this.#shield = shield;
+    this.#whileLocked = guard.local.keep(new Budget({ ...WHILE_LOCKED, maxKeys: guard.settings.maxKeys }));
+  }
+
+  /** The answer for a locked client, if it takes no comparison to know it. It is the same during an outage. */
+  refuseLocked(visit: Visit, kind: RouteKind): HttpAnswer | undefined {
+    const { site, tokens } = this.#shield;
+    const client = asHttpCaller(visit.client, visit.req.headers);
+    const lock = site.guard.lockOn("shared-secret", client);
+    if (!lock) return undefined;
+    const offered = offeredOn(visit, kind);
+    const takesDeviceTokens = kind === "ui" || kind === "media";
+    if (takesDeviceTokens && tokens.has(offered)) return undefined;
+    const isGuess = kind === "secret" || (takesDeviceTokens && offered !== undefined);
+    const hasAllowance = () =>
+      site.guard.local.spend(this.#whileLocked, lobbyKey(client, false) ?? client.address).allowed;
+    return isGuess || !hasAllowance() ? this.#locked(lock, client, kind) : undefined;
+  }
+
+  async rule(visit: Visit, kind: RouteKind): Promise<Ruling> {
+    const { site, tokens } = this.#shield;
+    const { guard, secret } = site;
+    const client = asHttpCaller(visit.client, visit.req.headers);
+    const guess = offeredOn(visit, kind);
+    const attempt = { scope: "shared-secret", client, route: kind === "unknown" ? "plugin" : "http", guess };
+    if (guess === undefined || kind === "own") return {};
+    if (kind === "unknown") return this.#onUnknownRoute(attempt, guess);
+
+    if (kind === "probe") {
+      // The upstream would count any other bearer against itself, and show a right guess only by a longer answer.
+      const outcome =
+        secret && !tokens.has(guess) ? await guard.attempt(attempt, () => secret.matches(guess)) : undefined;
+      return outcome?.allowed ? { trusted: true } : { withoutBearer: true };
+    }
+    if (kind !== "secret" && tokens.has(guess)) {
+      return this.byVerdict({ ...attempt, scope: "device-token" }, ({ status }) => {
+        if (status === 401) tokens.forget(guess);
+        return status === 401 ? "wrong" : "free";
+      });
+    }
+    if (!secret || (kind !== "secret" && looksLikeDeviceToken(guess))) {
+      return this.byVerdict(attempt, ({ status }) => {
+        // Where device tokens work too, the upstream may have compared the secret before it met its other lock.
+        if (status === 401 || (status === 429 && kind !== "secret" && !secret?.matches(guess))) return "wrong";
+        return kind === "secret" && status < 300 && visit.req.method === "POST" ? "right" : "free";
+      });
+    }
+    const outcome = await guard.attempt(attempt, () => secret.matches(guess));
+    return outcome.allowed ? { trusted: true } : loginFailure(outcome);
+  }
+
+  /** Lets a credential through to be judged upstream. It holds a slot meanwhile, so parallel guesses gain nothing. */
+  async byVerdict(attempt: Attempt, verdictOf: (heard: Heard) => Verdict, refuse = loginFailure): Promise<Ruling> {
+    const { guard, clock } = this.#shield.site;
+    const turn = await guard.begin(attempt);
+    if (!turn.allowed) return refuse(guard.refuse(turn, attempt.client, attempt.route));
+    const end = awaitVerdict(turn, clock);
+    return { settle: (heard) => end(heard ? verdictOf(heard) : "free") };
+  }
+
+  /** The bearer may be a plugin's own, which must pass, or a guess, which only the upstream's answer gives away. */
+  async #onUnknownRoute(attempt: Attempt, bearer: string): Promise<Ruling> {
+    const { site, tokens } = this.#shield;
+    if (tokens.has(bearer)) return {};
+    const decision = await site.guard.check(attempt.scope, attempt.client);
+    if (decision.allowed)
+      return this.byVerdict(attempt, ({ isGatewayRefusal }) => (isGatewayRefusal ? "wrong" : "free"));
+    // Under a lock the right secret must fare as a wrong one does. If we cannot tell which it is, neither may pass.
+    return site.secret
+      ? { withoutBearer: site.secret.matches(bearer) }
+      : this.#locked(decision, attempt.client, "unknown");
+  }
+
+  #locked(lock: Lock, client: Client, kind: RouteKind): HttpAnswer {
+    return loginFailure(this.#shield.site.guard.refuse(lock, client, kind === "unknown" ? "plugin" : "http"));
+  }
+}
+
+function offeredOn(visit: Visit, kind: RouteKind): string | undefined {
+  const bearer = bearerOf(visit.req.headers.authorization);
+  return bearer ?? (kind === "media" ? queryOf(visit)?.get("token")?.trim() || undefined : undefined);
+}
+
+export function heardFrom(status: number, headers: Readonly<Record<string, unknown>>): Heard {
+  const length = headers["content-length"] ?? UNAUTHORIZED.headers["Content-Length"];
+  const isOurs =
+    length === UNAUTHORIZED.headers["Content-Length"] &&
+    headers["content-type"] === UNAUTHORIZED.headers["Content-Type"];
+  return { status, isGatewayRefusal: status === 401 && isOurs };
+}
