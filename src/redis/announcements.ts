@@ -1,0 +1,61 @@
+import { randomUUID } from "node:crypto";
+import { parseJson } from "../wire/frames.ts";
+import type { Link } from "./link.ts";
+
+const POLL_MS = 200;
+const APPEND = `redis.call("XADD", KEYS[1], "MAXLEN", "~", 10000, "*", "m", ARGV[1]) return redis.call("PEXPIRE", KEYS[1], 86400000)`;
+
+/** An operator's unlock, or one key of one limit that was reset. */
+export type Announcement = { readonly unlock: string } | { readonly limit: string; readonly field: string };
+
+type Entries = [id: string, fields: string[]][];
+
+/**
+ * Tells the other gateways to drop locks that they remember. It is a stream that each polls, not a channel: what is
+ * said during one gateway's outage still reaches it, and the poll is the heartbeat that notices a silent Redis.
+ */
+export class Announcements {
+  readonly #link: Link;
+  readonly #key: string;
+  readonly #speaker = randomUUID();
+  readonly #listeners: ((announcement: Announcement) => void)[] = [];
+  #lastId: string | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #stopped = false;
+
+  constructor(link: Link) {
+    this.#link = link;
+    this.#key = `${link.namespace}unlocks`;
+  }
+
+  listen(listener: (announcement: Announcement) => void): void {
+    this.#listeners.push(listener);
+  }
+
+  async say(announcement: Announcement): Promise<void> {
+    await this.#link.command(["EVAL", APPEND, "1", this.#key, JSON.stringify([this.#speaker, announcement])], true);
+  }
+
+  async poll(): Promise<void> {
+    if (this.#lastId === undefined) {
+      const newest = await this.#link.command<Entries>(["XREVRANGE", this.#key, "+", "-", "COUNT", "1"], true);
+      this.#lastId = newest && (newest[0]?.[0] ?? "0-0");
+    } else {
+      const entries = await this.#link.command<Entries>(
+        ["XRANGE", this.#key, `(${this.#lastId}`, "+", "COUNT", "1000"],
+        true,
+      );
+      for (const [id, [, text = ""]] of entries ?? []) {
+        this.#lastId = id;
+        const { 0: speaker, 1: announcement } = Object(parseJson(text));
+        if (speaker !== this.#speaker) for (const listener of this.#listeners) listener(Object(announcement));
+      }
+    }
+    if (!this.#stopped) this.#timer = setTimeout(() => void this.poll(), POLL_MS).unref();
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    clearTimeout(this.#timer);
+  }
+}

@@ -1,0 +1,110 @@
+import type { Budget } from "../limits/budget.ts";
+import type { Key } from "../limits/key.ts";
+import type { Lockout } from "../limits/lockout.ts";
+import { fieldOf, keyOf, tableKeys, tagOf } from "./keys.ts";
+
+/** How long a slot outlives a gateway that died holding it. A live one renews its slots. */
+export const LEASE_MS = 3000;
+/** Keeps one script short enough that Redis serves others in between. */
+const MAX_CLAIMS = 512;
+
+export type Operation = "look" | "enter" | "renew" | "right" | "wrong" | "free" | "spend" | "clear";
+
+export interface Ask {
+  readonly lockout: Lockout | Budget;
+  readonly key: Key;
+  readonly subject?: Key | undefined;
+  readonly binding?: boolean;
+}
+
+export interface Answer {
+  readonly waitMs: number;
+  readonly used: number;
+  /** `enter`: no slot is free. `wrong`: this started the lock. `spend`: the budget had nothing left. */
+  readonly ranOut: boolean;
+}
+
+interface TablePart {
+  readonly limit: Lockout | Budget;
+  readonly number: number;
+  readonly rows: Map<string, number>;
+}
+
+/** The decisions that go to Redis together, in the form that `decide.lua` reads. */
+export class Batch {
+  readonly #namespace: string;
+  readonly #tables = new Map<string, TablePart>();
+  readonly #operations: (string | number | boolean)[] = [];
+  readonly #waiting: { readonly claims: number; resolve(answers: Answer[] | undefined): void }[] = [];
+  #claims = 0;
+
+  constructor(namespace: string) {
+    this.#namespace = namespace;
+  }
+
+  get isFull(): boolean {
+    return this.#claims >= MAX_CLAIMS;
+  }
+
+  add(operation: Operation, asks: readonly Ask[], lease: string | 0): Promise<Answer[] | undefined> {
+    this.#operations.push(operation, lease, asks.length);
+    for (const { lockout, key, subject, binding = false } of asks) {
+      const { number, rows } = this.#tableOf(lockout);
+      const field = fieldOf(key);
+      if (!rows.has(field)) rows.set(field, rows.size + 1);
+      this.#operations.push(number, rows.get(field) ?? 0, tagOf(subject), binding);
+    }
+    this.#claims += asks.length;
+    return new Promise((resolve) => this.#waiting.push({ claims: asks.length, resolve }));
+  }
+
+  /** What follows the script in `EVAL`. */
+  arguments(now: number | undefined): string[] {
+    const keys = [...this.#tables.keys()].flatMap((name) => tableKeys(this.#namespace, name));
+    const tables = [...this.#tables.values()].map(({ limit: { rule }, rows }) => {
+      const common = {
+        windowMs: rule.windowMs,
+        lifeMs: String(Math.max(rule.windowMs, LEASE_MS)),
+        maxKeys: rule.maxKeys,
+        fields: [...rows.keys()],
+      };
+      if ("maxRequests" in rule) return Object.assign(common, { max: rule.maxRequests });
+      return Object.assign(common, {
+        max: rule.maxAttempts,
+        lockoutMs: rule.lockoutMs,
+        distinct: rule.distinct,
+        forgiving: rule.forgiving,
+      });
+    });
+    return [String(keys.length), ...keys, JSON.stringify({ now, leaseMs: LEASE_MS, tables, ops: this.#operations })];
+  }
+
+  /** Hands out the script's answers, or nothing to everyone if there are none. */
+  settle(reply: unknown): void {
+    const [numbers, evicted = []] = (reply ?? []) as [number[]?, string[]?];
+    for (let at = 0; at < evicted.length; at += 2) this.#reportEviction(evicted[at], evicted[at + 1]);
+    let at = 0;
+    for (const { claims, resolve } of this.#waiting) {
+      const answers: Answer[] = [];
+      for (; numbers && answers.length < claims; at += 3)
+        answers.push({ waitMs: numbers[at] ?? 0, used: numbers[at + 1] ?? 0, ranOut: numbers[at + 2] === 1 });
+      resolve(numbers && answers);
+    }
+  }
+
+  #reportEviction(locksKey: string | undefined, field = ""): void {
+    for (const [name, { limit }] of this.#tables) {
+      if (tableKeys(this.#namespace, name)[2] === locksKey && "reportRelease" in limit)
+        limit.reportRelease(keyOf(field), "evicted");
+    }
+  }
+
+  #tableOf(limit: Lockout | Budget): TablePart {
+    let table = this.#tables.get(limit.rule.name);
+    if (!table) {
+      table = { limit, number: this.#tables.size + 1, rows: new Map() };
+      this.#tables.set(limit.rule.name, table);
+    }
+    return table;
+  }
+}

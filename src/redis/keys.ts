@@ -1,0 +1,31 @@
+// How limits are laid out in Redis. A change to this, or to what the script stores, needs a new format version.
+import { tokenDigest } from "../guard/secret.ts";
+import { formatAddress, parseAddress } from "../identity/address.ts";
+import { type Key, textKey } from "../limits/key.ts";
+
+const FORMAT_VERSION = 1;
+const TEXT_MARK = "=";
+
+/** The braces keep every key in one slot of a cluster, so that one script can decide a whole batch. */
+export function namespaceOf(prefix: string): string {
+  return `${prefix}:v${FORMAT_VERSION}:{${prefix}}:`;
+}
+
+export function tableKeys(namespace: string, name: string): [young: string, old: string, locks: string] {
+  return [`${namespace}${name}:young`, `${namespace}${name}:old`, `${namespace}${name}:locks`];
+}
+
+/** A client's text is only ever a field, never part of a key's name. */
+export function fieldOf(key: Key): string {
+  return key.text === undefined ? formatAddress(key) : TEXT_MARK + key.text.toWellFormed();
+}
+
+export function keyOf(field: string): Key {
+  return parseAddress(field) ?? textKey(field.slice(TEXT_MARK.length));
+}
+
+/** Digested, because people type passwords into the account field. */
+export function tagOf(subject: Key | undefined): string {
+  if (subject === undefined) return "";
+  return subject.text === undefined ? formatAddress(subject) : tokenDigest(subject.text).slice(0, 22);
+}

@@ -1,0 +1,72 @@
+import { readFileSync } from "node:fs";
+import querystring from "node:querystring";
+
+export interface Node {
+  readonly host: string;
+  readonly port: number;
+}
+
+/** A Redis URL, taken apart. */
+export interface Target {
+  readonly topology: "single" | "sentinel" | "cluster";
+  readonly nodes: readonly Node[];
+  readonly tls: { readonly ca: Buffer | undefined } | undefined;
+  readonly username: string | undefined;
+  readonly password: string | undefined;
+  readonly sentinelPassword: string | undefined;
+  /** The name that the sentinels know the master by. */
+  readonly master: string;
+  readonly database: number;
+  readonly prefix: string;
+}
+
+const URL_FORM = /^(?:redis|valkey)(s?)(?:\+(sentinel|cluster))?:\/\/(?:([^/?]*)@)?([^/?@]+)(\/[^?]*)?(?:\?(.*))?$/;
+const NODE = /^(?:\[([\da-f:.]+)\]|([\w.-]+))(?::(\d{1,5}))?$/i;
+const PARAMETERS = ["prefix", "ca", "sentinelPassword"];
+
+/** No error quotes the URL, which may hold a password. */
+export function parseTarget(url: string): Target {
+  const [, secure, topology = "single", login = "", hosts, path = "", search] = URL_FORM.exec(url.trim()) ?? [];
+  if (hosts === undefined)
+    throw invalid("must look like redis://host:port, redis+sentinel://host,host/master or redis+cluster://host,host");
+  const nodes = hosts.split(",").map((text) => {
+    const [, bracketed, name, port = topology === "sentinel" ? "26379" : "6379"] = NODE.exec(text) ?? [];
+    const host = bracketed ?? name;
+    if (host === undefined || Number(port) > 65_535)
+      throw invalid("has a bad host or port; percent-encode a password's special characters");
+    return { host, port: Number(port) };
+  });
+  if (topology === "single" && nodes.length > 1)
+    throw invalid("lists several hosts, so it needs redis+sentinel:// or redis+cluster://");
+
+  const parts = path.split("/").filter(Boolean);
+  const master = topology === "sentinel" ? parts.shift() : "";
+  if (master === undefined) throw invalid("needs the master's name after the sentinels");
+  const database = Number(parts.join("/"));
+  if (!Number.isInteger(database) || database < 0 || (topology === "cluster" && database > 0))
+    throw invalid("has a bad database number");
+
+  const query = new URLSearchParams(search);
+  if ([...query.keys()].some((name) => !PARAMETERS.includes(name)))
+    throw invalid(`takes only the parameters ${PARAMETERS.join(", ")}`);
+  const [prefix, caFile] = [query.get("prefix") ?? "gatewarden", query.get("ca")];
+  if (!/^[\w.:-]{1,64}$/.test(prefix)) throw invalid("needs a prefix of letters, digits and . : _ -");
+  if (caFile && !secure) throw invalid("names a ca, so it must start with rediss");
+
+  const [username, ...password] = login.split(":");
+  return {
+    topology: topology as Target["topology"],
+    nodes,
+    tls: secure ? { ca: caFile ? readFileSync(caFile) : undefined } : undefined,
+    username: querystring.unescape(username ?? "") || undefined,
+    password: querystring.unescape(password.join(":")) || undefined,
+    sentinelPassword: query.get("sentinelPassword") ?? undefined,
+    master,
+    database,
+    prefix,
+  };
+}
+
+function invalid(why: string): Error {
+  return new Error(`the Redis URL ${why}`);
+}
