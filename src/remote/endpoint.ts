@@ -1,0 +1,61 @@
+import { DEFAULT_PORT } from "../config/settings.ts";
+import { isLoopbackHost, isPrivateHost } from "../identity/origin.ts";
+import { readText } from "../storage/files.ts";
+import { StateDirectory } from "../storage/state-directory.ts";
+
+/** The flags that say which gateway a command talks to. */
+export interface RemoteOptions {
+  readonly stateDir?: string | undefined;
+  readonly url?: string | undefined;
+  readonly token?: string | undefined;
+  readonly tokenFile?: string | undefined;
+}
+
+export interface Endpoint {
+  /** As `http` or `https`. */
+  readonly url: URL;
+  readonly token: string | undefined;
+}
+
+/** The gateway that is running on a state directory now, if any. A killed one leaves its file behind. */
+export function runningGateway(state: StateDirectory) {
+  const running = state.running.read();
+  try {
+    if (running) process.kill(running.pid, 0);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "ESRCH") return undefined;
+  }
+  return running;
+}
+
+/**
+ * Where a command goes. Without `--url` that is the gateway on this machine, with its admin token. A shield accepts that
+ * token on its own routes, but adds no credential of its own to the gateway protocol.
+ */
+export function endpointFor(options: RemoteOptions, purpose: "operator" | "protocol"): Endpoint {
+  const given = (options.tokenFile === undefined ? options.token : readText(options.tokenFile))?.trim();
+  if (given === "") throw new Error(`${options.tokenFile ?? "--token"} is empty`);
+  if (options.url !== undefined) return { url: parseUrl(options.url), token: given };
+
+  const state = new StateDirectory(options.stateDir);
+  const running = runningGateway(state);
+  if (running && (purpose === "operator" || !running.started.upstream))
+    return { url: new URL(running.url), token: given ?? running.adminToken };
+  if (purpose === "operator")
+    throw new Error(`no gateway is running on ${state.path}; start one, or give --state-dir or --url`);
+  const { OPENCLAW_GATEWAY_TOKEN: token, OPENCLAW_GATEWAY_PASSWORD: password } = process.env;
+  return {
+    url: parseUrl(running?.started.upstream ?? `http://127.0.0.1:${DEFAULT_PORT}`),
+    token: given ?? (token || password || undefined),
+  };
+}
+
+function parseUrl(text: string): URL {
+  if (!/^(ws|http)s?:\/\//i.test(text) || !URL.canParse(text))
+    throw new Error("--url must be a ws, wss, http or https URL");
+  const url = new URL(text.replace(/^ws/i, "http"));
+  const isNearby = isLoopbackHost(url.hostname) || isPrivateHost(url.hostname) || !/[.:]/.test(url.hostname);
+  if (url.protocol === "http:" && !isNearby)
+    throw new Error(`${url.hostname} is a public host, so the secret needs wss:// or https://`);
+  return url;
+}
