@@ -1,0 +1,66 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Duplex } from "node:stream";
+import { Gates, passGate, type Warden, type WardenOptions } from "../library/gates.ts";
+import type { Verifier } from "../limits/attempt.ts";
+import { authRefusal, type ErrorShape, invalidRequest, writeRefusal } from "../wire/errors.ts";
+import { type HttpAnswer, INTERNAL_ERROR, send, serialize } from "../wire/http.ts";
+
+export type { Check, WardenOptions } from "../library/gates.ts";
+
+/** Wraps a `request` or an `upgrade` listener, which then runs only for requests that are let through. */
+export type Wrapper = <Rest extends [ServerResponse] | [Duplex, Buffer]>(
+  listener: (req: IncomingMessage, ...rest: Rest) => unknown,
+) => (req: IncomingMessage, ...rest: Rest) => void;
+
+/** A refusal comes with the error to send, in the gateway protocol's form. */
+export type MessageDecision = { readonly allowed: true } | { readonly allowed: false; readonly error: ErrorShape };
+
+export interface NodeWarden extends Warden<IncomingMessage, Wrapper> {
+  /** `login` for a credential that arrives in a WebSocket message. `req` is the socket's upgrade request. */
+  loginMessage(req: IncomingMessage, verify: Verifier, account?: string): Promise<MessageDecision>;
+  /** `write` for one WebSocket message. */
+  writeMessage(req: IncomingMessage, name: string, caller?: string): Promise<MessageDecision>;
+}
+
+const UNKNOWN_CLIENT = { allowed: false, error: invalidRequest("proxy_attribution_required") } as const;
+
+/** Makes wrappers for `node:http` listeners, and checks for `ws` messages. */
+export function createWarden(options: WardenOptions = {}): NodeWarden {
+  const gates = new Gates(options);
+  const warden = gates.warden<IncomingMessage, Wrapper>((gate) => (listener) => (req, ...rest) => {
+    const [line] = rest;
+    // Node takes its own error listener off a socket that it hands over for an upgrade.
+    if (!("writeHead" in line)) line.on("error", ignore);
+    const fail = (error: Error) => {
+      process.emitWarning(error);
+      refuse(line, INTERNAL_ERROR);
+    };
+    passGate(gate, req, req, line, (refusal) => (refusal ? refuse(line, refusal) : listener(req, ...rest)), fail);
+  });
+  return {
+    ...warden,
+    async loginMessage(req, verify, account) {
+      const client = gates.identify(req);
+      if (!client) return UNKNOWN_CLIENT;
+      const outcome = await gates.guard.attempt(gates.loginAttempt(client, req, req.socket, account, false), verify);
+      return outcome.allowed
+        ? outcome
+        : { allowed: false, error: outcome.reason === "wrong" ? invalidRequest("unauthorized") : authRefusal(outcome) };
+    },
+    async writeMessage(req, name, caller) {
+      const client = gates.identify(req);
+      if (!client) return UNKNOWN_CLIENT;
+      const decision = await gates.guard.spendWrite(name, client, caller);
+      return decision.allowed
+        ? { allowed: true }
+        : { allowed: false, error: writeRefusal(name, decision.retryAfterMs) };
+    },
+  };
+}
+
+function refuse(line: ServerResponse | Duplex, answer: HttpAnswer): void {
+  if ("writeHead" in line) send(line, answer);
+  else line.end(serialize(answer), () => line.destroy());
+}
+
+function ignore(): void {}

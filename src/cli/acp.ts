@@ -1,0 +1,15 @@
+import { Readable, Writable } from "node:stream";
+import { ndJsonStream } from "@agentclientprotocol/sdk";
+import { translate } from "../acp/translator.ts";
+import { endpointFor, type RemoteOptions } from "../remote/endpoint.ts";
+import { printable } from "../wire/text.ts";
+
+export async function acp(flags: RemoteOptions): Promise<void> {
+  // Bad flags end the command now, and not the first prompt.
+  endpointFor(flags, "protocol");
+  const stream = ndJsonStream(
+    Writable.toWeb(process.stdout),
+    Readable.toWeb(process.stdin) as ReadableStream<Uint8Array>,
+  );
+  await translate(stream, { ...flags, warn: (message) => process.stderr.write(`gatewarden: ${printable(message)}\n`) });
+}

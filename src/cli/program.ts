@@ -1,0 +1,58 @@
+// The commands and their flags. Each loads its own code when it runs, so that none pays for the others.
+import { Command, Option } from "commander";
+import { VERSION } from "../version.ts";
+import { tidyEnvironment, wholeNumber, withRemoteOptions, withServeOptions } from "./options.ts";
+
+const operate = () => import("./operate.ts");
+const devices = () => import("./devices.ts");
+
+export function createProgram(): Command {
+  tidyEnvironment(process.env);
+  const program = new Command("gatewarden").description("Rate limits for OpenClaw-protocol gateways").version(VERSION);
+  const reporting = (parent: Command, usage: string, description: string) =>
+    withRemoteOptions(parent.command(usage).description(description)).option("--json", "print JSON");
+
+  withServeOptions(program.command("serve").description("run a gateway, or with --upstream a shield")).action(
+    async (flags) => (await import("./serve.ts")).serve(flags),
+  );
+  withRemoteOptions(
+    program.command("acp").description("be an Agent Client Protocol agent on standard input and output"),
+  ).action(async (flags) => (await import("./acp.ts")).acp(flags));
+  reporting(program, "status", "list locks, near-locks, write buckets and how full the tables are")
+    .option("--page <n>", "which page to show", wholeNumber(1, 1e9), 1)
+    .option("--limit <n>", "entries of each list on a page", wholeNumber(1, 1000), 50)
+    .action(async (flags) => (await operate()).status(flags));
+  reporting(program, "explain <client>", "tell why an address or an origin is or is not limited").action(
+    async (client, flags) => (await operate()).explain(client, flags),
+  );
+  reporting(program, "unlock [client]", "lift the limits on an address, a range or an origin")
+    .option("--all", "lift them for everyone")
+    .action(async (client, flags) => (await operate()).unlock(client, flags));
+  withServeOptions(program.command("doctor").description("check a set-up before exposing it; takes the flags of serve"))
+    .option("--json", "print JSON")
+    .action(async (flags) => (await import("./doctor.ts")).doctor(flags));
+
+  const group = program.command("devices").description("pair and remove devices");
+  reporting(group, "list", "list pending requests and paired devices").action(async (flags) =>
+    (await devices()).list(flags),
+  );
+  reporting(group, "approve <request>", "approve a device's or a node's request").action(async (id, flags) =>
+    (await devices()).decide("approve", id, flags),
+  );
+  reporting(group, "reject <request>", "reject a device's or a node's request").action(async (id, flags) =>
+    (await devices()).decide("reject", id, flags),
+  );
+  reporting(group, "revoke <device>", "revoke a device's tokens and close its connections")
+    .addOption(new Option("--role <role>", "only this role's token").choices(["operator", "node"]))
+    .action(async (id, flags) => (await devices()).revoke(id, flags));
+  reporting(group, "remove <device>", "forget a device altogether").action(async (id, flags) =>
+    (await devices()).remove(id, flags),
+  );
+  reporting(group, "setup-code", "make a code that pairs one device within ten minutes")
+    .option("--public-url <url>", "where the device will reach the gateway")
+    .addOption(
+      new Option("--access <level>", "what the device may become").choices(["full", "limited", "node"]).default("full"),
+    )
+    .action(async (flags) => (await devices()).setupCode(flags));
+  return program;
+}

@@ -1,0 +1,249 @@
+// What every adapter does, in terms of Node's own request. An adapter only finds that request and sends the answer.
+import type { IncomingMessage } from "node:http";
+import type { GuardListener } from "../guard/events.ts";
+import { type Attempt, attemptWebhook, Guard } from "../guard/guard.ts";
+import type { AuthRateLimit } from "../guard/policy.ts";
+import { Secret } from "../guard/secret.ts";
+import { formatAddress, parseAddress } from "../identity/address.ts";
+import { attribute, type ProxyTrust } from "../identity/attribution.ts";
+import { asHttpCaller, type Client, clientFromKey } from "../identity/client.ts";
+import { normalizeOrigin } from "../identity/origin.ts";
+import { parseRanges } from "../identity/range.ts";
+import type { Departure, Outcome, Verifier } from "../limits/attempt.ts";
+import { andThen, type Eventually } from "../limits/eventually.ts";
+import type { SharedState } from "../limits/memory-store.ts";
+import {
+  bearerOf,
+  type HttpAnswer,
+  hookFailure,
+  hookTokenOf,
+  loginFailure,
+  UNATTRIBUTED,
+  writeFailure,
+} from "../wire/http.ts";
+import { checkKey, checkNames, maxKeysFrom, RATE_LIMIT_OPTIONS, rateLimitFrom, type TableOptions } from "./options.ts";
+
+export interface WardenOptions extends Partial<AuthRateLimit>, TableOptions {
+  /** The proxies whose `X-Forwarded-For` is believed: addresses or CIDR ranges. */
+  readonly trustedProxies?: readonly string[];
+  /** Your own pages, which other local pages then cannot get locked. */
+  readonly allowedOrigins?: readonly string[];
+  /** What `connectRedis` of `gatewarden/redis` resolved to. */
+  readonly redis?: SharedState;
+  readonly onEvent?: GuardListener;
+}
+
+type Answer = ReturnType<Verifier>;
+
+/** How a request's credential is checked: give `token` or `verify`. */
+export interface Check<Request> {
+  /** The one right bearer token, or a function that judges one. */
+  readonly token?: string | ((token: string, request: Request) => Answer) | undefined;
+  /** Judges anything else: a password in the body, a signature. */
+  readonly verify?: (request: Request) => Answer;
+  /** Which account is being tried. A success clears the client's failures at that account only. */
+  readonly account?: (request: Request) => unknown;
+}
+
+export interface WriteOptions<Request> {
+  /** Gives each user or device at one address a budget of its own. It must come from authentication. */
+  readonly caller?: (request: Request) => string | undefined;
+}
+
+/** A response or a socket: it closes when the client leaves. */
+export interface Line {
+  readonly destroyed: boolean;
+  once(event: "close", listener: () => void): unknown;
+  off(event: "close", listener: () => void): unknown;
+}
+
+/** Returns the answer that refuses a request, or nothing to let it through. */
+export type Gate<Request> = (request: Request, raw: IncomingMessage, line: Line) => Eventually<HttpAnswer | undefined>;
+
+export interface Warden<Request, Middleware> {
+  /** Admits a request whose credential is right, and locks out a client that keeps failing. */
+  login(check: Check<Request>): Middleware;
+  /** The same with the rules for webhooks: 20 failures a minute, and loopback is not exempt. */
+  webhook(check: Check<Request>): Middleware;
+  /** Allows each caller 30 requests a minute under this name. Put it after authentication. */
+  write(name: string, options?: WriteOptions<Request>): Middleware;
+  /** Clears a client's own failures and locks. */
+  reset(client: string): Promise<void>;
+}
+
+const OPTIONS = [...RATE_LIMIT_OPTIONS, "maxKeys", "clock", "trustedProxies", "allowedOrigins", "redis", "onEvent"];
+
+class LineDeparture implements Departure {
+  readonly #line: Line;
+
+  constructor(line: Line) {
+    this.#line = line;
+  }
+
+  get hasLeft(): boolean {
+    return this.#line.destroyed;
+  }
+
+  onLeave(listener: () => void): () => void {
+    this.#line.once("close", listener);
+    return () => this.#line.off("close", listener);
+  }
+}
+
+export class Gates {
+  readonly guard: Guard;
+  readonly #trust: ProxyTrust;
+
+  constructor(options: WardenOptions) {
+    checkNames(options, OPTIONS);
+    const { trustedProxies = [], allowedOrigins = [], clock, redis, onEvent } = options;
+    if (redis instanceof Promise) throw new TypeError("redis must be what connectRedis resolved to; await it first");
+    const rateLimit = rateLimitFrom(options);
+    this.guard = new Guard({ rateLimit, maxKeys: maxKeysFrom(options), clock, shared: redis });
+    this.guard.configure(rateLimit, allowedOrigins.map(normalizeOrigin));
+    this.#trust = { trustedProxies: parseRanges(trustedProxies, "trustedProxies"), allowRealIpFallback: false };
+    if (onEvent) this.guard.listen(onEvent);
+  }
+
+  /** The four methods of a warden, with each gate wrapped as a framework needs it. */
+  warden<Request, Middleware>(wrap: (gate: Gate<Request>) => Middleware): Warden<Request, Middleware> {
+    return {
+      login: (check) => wrap(this.login(check)),
+      webhook: (check) => wrap(this.webhook(check)),
+      write: (name, options) => wrap(this.write(name, options)),
+      reset: async (key) => {
+        await Promise.all(
+          ["shared-secret", "webhook"].map((scope) => this.guard.reset(scope, clientFromKey(checkKey(key)))),
+        );
+      },
+    };
+  }
+
+  identify({ socket, headers }: IncomingMessage): Client | undefined {
+    const peer = parseAddress(socket.remoteAddress ?? "");
+    const client = peer && attribute(peer, headers, this.#trust);
+    if (peer && !client)
+      this.guard.emit({ type: "unattributed", peer: formatAddress(peer), setting: "trustedProxies" });
+    return client;
+  }
+
+  /** Without one right token or an account, the verifier may serve many accounts, so its successes clear nothing. */
+  loginAttempt(
+    client: Client,
+    raw: IncomingMessage,
+    line: Line,
+    account: string | undefined,
+    hasOneSecret: boolean,
+  ): Attempt {
+    const keepsFailures = account === undefined && !hasOneSecret;
+    return {
+      scope: "shared-secret",
+      client: asHttpCaller(client, raw.headers),
+      route: "login",
+      account,
+      keepsFailures,
+      departure: new LineDeparture(line),
+    };
+  }
+
+  login<Request>(check: Check<Request>): Gate<Request> {
+    const verify = verifierFor(check);
+    const hasOneSecret = typeof check.token === "string";
+    return (request, raw, line) => {
+      const client = this.identify(raw);
+      if (!client) return UNATTRIBUTED;
+      const attempt = this.loginAttempt(client, raw, line, accountOf(check, request), hasOneSecret);
+      const token = check.verify ? "" : bearerOf(raw.headers.authorization);
+      const outcome =
+        token === undefined
+          ? this.guard.attemptWithNothing(attempt)
+          : this.guard.attempt(attempt, () => verify(token, request));
+      return andThen(outcome, loginAnswer);
+    };
+  }
+
+  webhook<Request>(check: Check<Request>): Gate<Request> {
+    const verify = verifierFor(check);
+    return (request, raw, line) => {
+      const client = this.identify(raw);
+      if (!client) return UNATTRIBUTED;
+      const attempt = {
+        scope: "webhook",
+        client,
+        route: "hooks",
+        account: accountOf(check, request),
+        departure: new LineDeparture(line),
+      };
+      const token = check.verify ? "" : hookTokenOf(raw.headers);
+      // Any page can have a browser GET a URL, with no `Origin` to show it.
+      const mayBePage = raw.headers.origin !== undefined || raw.method !== "POST";
+      return andThen(
+        attemptWebhook(this.guard, attempt, token, mayBePage, (offered) => verify(offered, request)),
+        hookAnswer,
+      );
+    };
+  }
+
+  write<Request>(name: string, { caller }: WriteOptions<Request> = {}): Gate<Request> {
+    if (typeof name !== "string" || name === "") throw new TypeError("write needs a name, such as settings.save");
+    return (request, raw) => {
+      const client = this.identify(raw);
+      if (!client) return UNATTRIBUTED;
+      return andThen(this.guard.spendWrite(name, client, caller?.(request)), (decision) =>
+        decision.allowed ? undefined : writeFailure(name, decision.retryAfterMs),
+      );
+    };
+  }
+}
+
+function loginAnswer(outcome: Outcome): HttpAnswer | undefined {
+  return outcome.allowed ? undefined : loginFailure(outcome);
+}
+
+function hookAnswer(outcome: Outcome): HttpAnswer | undefined {
+  return outcome.allowed ? undefined : hookFailure(outcome);
+}
+
+function verifierFor<Request>(check: Check<Request>): (token: string, request: Request) => Answer {
+  checkNames(check, ["token", "verify", "account"]);
+  const { token, verify } = check;
+  if (typeof verify === "function" && token === undefined) return (_token, request) => verify(request);
+  if (typeof token === "function" && !verify) return token;
+  if (typeof token !== "string" || token.trim() === "" || verify) {
+    throw new TypeError(
+      "give either token (a function, or text that is not empty: is its variable set?) or verify (a function)",
+    );
+  }
+  const secret = new Secret(token.trim());
+  return (offered) => secret.matches(offered);
+}
+
+/** An account usually comes from a request's body, where it can be anything. */
+function accountOf<Request>({ account }: Check<Request>, request: Request): string | undefined {
+  const value = account?.(request);
+  return typeof value === "string" || typeof value === "number" ? String(value) : undefined;
+}
+
+/** Runs a gate, and calls exactly one of two callbacks: at once if it can, so that most requests cost no promise. */
+export function passGate<Request>(
+  gate: Gate<Request>,
+  request: Request,
+  raw: IncomingMessage,
+  line: Line,
+  onAnswer: (refusal: HttpAnswer | undefined) => void,
+  onError: (error: Error) => void,
+): void {
+  let answer: ReturnType<Gate<Request>>;
+  try {
+    answer = gate(request, raw, line);
+  } catch (error) {
+    return onError(asError(error));
+  }
+  if (answer instanceof Promise) answer.then(onAnswer, (error) => onError(asError(error)));
+  else onAnswer(answer);
+}
+
+/** Frameworks read a falsy error, or the word "route", as leave to go on. */
+export function asError(thrown: unknown): Error {
+  return thrown instanceof Error ? thrown : new Error("the verifier failed", { cause: thrown });
+}
