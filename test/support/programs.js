@@ -1,0 +1,89 @@
+// Other programs, for the tests and the benchmarks. Nothing here depends on the test runner.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdtempSync } from "node:fs";
+import { connect, createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { delimiter, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+
+export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+export const CLI = join(ROOT, "dist/cli/main.js");
+
+/** The environment without anything that would point a gateway at the developer's own set-up. */
+export const CLEAN_ENV = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !/^(OPENCLAW|GATEWARDEN)_/.test(name)),
+);
+
+export function findProgram(...names) {
+  const directories = [...(process.env.PATH ?? "").split(delimiter), "/usr/sbin"];
+  return names.flatMap((name) => directories.map((directory) => join(directory, name))).find(existsSync);
+}
+
+export const makeDirectory = () => mkdtempSync(join(tmpdir(), "gatewarden-"));
+
+/** From below the range that the kernel hands out, so that no outgoing connection takes it before it is used. */
+export async function freePort() {
+  for (;;) {
+    const port = 10_000 + 2 * Math.floor(Math.random() * 4000);
+    const server = createServer().listen(port, "127.0.0.1");
+    if (await once(server, "listening").catch(() => false)) {
+      await once(server.close(), "close");
+      return port;
+    }
+  }
+}
+
+export async function waitFor(what, test, timeoutMs = 20_000) {
+  for (const deadline = Date.now() + timeoutMs; Date.now() < deadline; await sleep(10)) {
+    const result = await test();
+    if (result) return result;
+  }
+  throw new Error(`gave up waiting for ${typeof what === "function" ? what() : what}`);
+}
+
+export function isListening(port) {
+  const socket = connect(port, "127.0.0.1");
+  return once(socket, "connect")
+    .then(
+      () => true,
+      () => false,
+    )
+    .finally(() => socket.destroy());
+}
+
+/** Starts a process and keeps what it prints. */
+export function launch(program, args, options = {}) {
+  const child = spawn(program, args, { ...options, env: { ...CLEAN_ENV, ...options.env } });
+  const running = { child, stdout: "", stderr: "" };
+  for (const name of options.unread ? [] : ["stdout", "stderr"])
+    child[name]?.on("data", (chunk) => (running[name] += chunk));
+  running.exited = once(child, options.unread ? "exit" : "close").then(([code, signal]) => ({
+    code,
+    signal,
+    stdout: running.stdout,
+    stderr: running.stderr,
+  }));
+  running.stop = (signal = "SIGKILL") => {
+    child.kill(signal);
+    return running.exited;
+  };
+  return running;
+}
+
+export const run = (program, args, options) => launch(program, args, options).exited;
+
+export async function launchServer(program, args, port, options) {
+  const running = launch(program, args, options);
+  try {
+    await waitFor(
+      () => `${program}: ${running.stdout}${running.stderr}`,
+      () => isListening(port),
+    );
+  } catch (error) {
+    await running.stop();
+    throw error;
+  }
+  return Object.assign(running, { port });
+}
