@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import mergePatch from "tiny-merge-patch";
 import { lockDirectory } from "../storage/directory-lock.ts";
-import { writePrivateSync } from "../storage/files.ts";
+import { writePrivateSync } from "../storage/write-private.ts";
 import { changedPaths, changesBetween, dropsEntries, editFor, type FileEdit } from "./changes.ts";
 import { ConfigError } from "./config-error.ts";
 import type { ConfigFile, Snapshot } from "./config-file.ts";

@@ -3,8 +3,8 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { DEFAULT_RATE_LIMIT } from "../guard/policy.ts";
 import { newToken } from "../guard/secret.ts";
-import { writePrivateSync } from "../storage/files.ts";
 import type { StateDirectory } from "../storage/state-directory.ts";
+import { writePrivateSync } from "../storage/write-private.ts";
 import type { Reader } from "./settings.ts";
 import type { Env } from "./variables.ts";
 

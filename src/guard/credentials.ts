@@ -46,10 +46,11 @@ export async function tryCredentials<C extends Credential>(
   let skipped: Refusal | undefined;
   let last: C | undefined;
   let comparison: Comparison = "miss";
+  let narrowToken: string | undefined;
 
   for (const credential of credentials) {
     // A value known to be a right token is no guess at a later secret.
-    if (comparison === "narrow" && credential.value === last?.value) continue;
+    if (credential.value === narrowToken) continue;
     const turn = await guard.begin({ scope: credential.scope, client, route, guess: credential.value });
     if (!turn.allowed) {
       skipped =
@@ -62,6 +63,7 @@ export async function tryCredentials<C extends Credential>(
       await Promise.all([turn.end("right"), ...wrong.map((earlier) => earlier.end("free"))]);
       return { result: "admitted", by: credential };
     }
+    if (comparison === "narrow") narrowToken = credential.value;
     if (comparison === "wrong") wrong.push(turn);
     else await turn.end("free");
   }

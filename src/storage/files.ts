@@ -1,10 +1,9 @@
 import { readFileSync } from "node:fs";
-import { writeFile, writeFileSync } from "atomically";
 import type { z } from "zod";
 import { isRecord, parseJson } from "../wire/frames.ts";
 import { describeIssue } from "../wire/params.ts";
+import { writePrivate, writePrivateSync } from "./write-private.ts";
 
-const PRIVATE = { mode: 0o600 };
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
 /** Text as editors save it: a byte order mark is dropped, and anything but UTF-8 is an error. */
@@ -18,15 +17,6 @@ export function decode(bytes: Uint8Array, path: string): string {
 
 export function readText(path: string): string {
   return decode(readFileSync(path), path);
-}
-
-/** Replaces a file whole or not at all, readable by its owner only. */
-export function writePrivate(path: string, text: string): Promise<void> {
-  return writeFile(path, text, PRIVATE);
-}
-
-export function writePrivateSync(path: string, text: string): void {
-  writeFileSync(path, text, PRIVATE);
 }
 
 export function isMissing(error: unknown): boolean {

@@ -4,6 +4,7 @@ import { join, resolve } from "node:path";
 import { z } from "zod";
 import { lockDirectory } from "./directory-lock.ts";
 import { StoredFile } from "./files.ts";
+import { UNFINISHED_WRITE } from "./write-private.ts";
 
 const runningSchema = z.object({
   url: z.string(),
@@ -21,9 +22,6 @@ const runningSchema = z.object({
   }),
 });
 const secretsSchema = z.object({ token: z.string().min(1).optional(), hookToken: z.string().min(1).optional() });
-
-/** What an atomic write leaves behind if its process is killed. */
-const UNFINISHED_WRITE = /\.json\.tmp-\d{10}[a-f0-9]{6}$/;
 
 /** Where a gateway keeps what outlives it. */
 export class StateDirectory {

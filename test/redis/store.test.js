@@ -1,0 +1,148 @@
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { connectRedis, createAuthLimiter, createBudget, createLockout } from "../../src/redis/index.ts";
+import { parseTarget } from "../../src/redis/target.ts";
+import { ManualClock, settle } from "../support/clock.js";
+import { holdsToBudgetModel, holdsToLockoutModel } from "../support/model.js";
+import { launch, ROOT } from "../support/programs.js";
+import { REDIS, startRedis } from "../support/redis.js";
+import { atOnce, tally, times } from "../support/wire.js";
+
+const IP = "203.0.113.5";
+
+describe.skipIf(!REDIS)("Redis: the store", () => {
+  let server;
+  beforeAll(async () => {
+    server = await startRedis();
+  });
+  afterAll(() => server.stop());
+
+  async function connections(count) {
+    await server.command("FLUSHALL");
+    const all = await atOnce(count, () => connectRedis(server.url));
+    onTestFinished(() => Promise.all(all.map((redis) => redis.close())));
+    return all;
+  }
+  const calls = async (name) =>
+    Number(new RegExp(`cmdstat_${name}:calls=(\\d+)`).exec(await server.command("INFO", "commandstats"))?.[1] ?? 0);
+
+  /** Three limiters whose own clocks are far apart, on a server whose clock the model moves. */
+  const fleetOf = (create, redis) => async (options, clock) => {
+    await redis.link.command(["FLUSHALL"]);
+    redis.link.serverTime = clock.now;
+    return [0, -900_000, 1e9].map((offset) =>
+      create({ ...options, redis, clock: { now: () => clock.now() + offset, after: clock.after } }),
+    );
+  };
+
+  test("three limiters hold to the lockout's model as one", async () =>
+    holdsToLockoutModel(fleetOf(createAuthLimiter, (await connections(1))[0]), 60));
+
+  test("three budgets hold to the budget's model as one", async () =>
+    holdsToBudgetModel(
+      fleetOf((options) => createBudget({ ...options, name: "model" }), (await connections(1))[0]),
+      60,
+    ));
+
+  test("of 200 slow attempts over three processes' worth of state, 10 wrong are compared and all right ones pass", async () => {
+    const limiters = (await connections(3)).map((redis) => createAuthLimiter({ redis }));
+    const race = async (answer) =>
+      tally(
+        (await atOnce(200, (index) => limiters[index % 3].attempt(IP, () => settle().then(() => answer)))).map(
+          ({ reason }) => reason ?? "allowed",
+        ),
+      );
+    expect([await race(true), await race(false)]).toEqual([{ allowed: 200 }, { wrong: 10, locked: 190 }]);
+  });
+
+  test("a killed process holds its slot for three seconds", async () => {
+    const [redis] = await connections(1);
+    const script = `import { connectRedis, createAuthLimiter } from "gatewarden/redis";
+      createAuthLimiter({ redis: await connectRedis("${server.url}"), maxAttempts: 1 }).attempt("${IP}", () => process.kill(process.pid, "SIGKILL"));`;
+    await launch(process.execPath, ["--input-type=module", "-e", script], { cwd: ROOT }).exited;
+    let admitted = false;
+    const attempt = createAuthLimiter({ redis, maxAttempts: 1 }).attempt(IP, () => (admitted = true));
+    const before = await calls("evalsha");
+    await expect.poll(() => calls("evalsha")).toBeGreaterThan(before + 2);
+    expect(admitted).toBe(false);
+    redis.link.serverTime = () => Date.now() + 3000;
+    expect(await attempt).toEqual({ allowed: true });
+  });
+
+  test("a tick's decisions travel together, a locked client's stay at home, and a flushed script cache is invisible", async () => {
+    const [redis] = await connections(1);
+    const limiter = createAuthLimiter({ redis });
+    await limiter.check(IP);
+    const before = await calls("evalsha");
+    await atOnce(100, () => limiter.recordFailure(IP));
+    await times(100, () => limiter.attempt(IP, expect.unreachable));
+    expect(await calls("evalsha")).toBe(before + 1);
+    await server.command("SCRIPT", "FLUSH");
+    expect([(await createAuthLimiter({ redis }).check(IP)).allowed, redis.isAvailable]).toEqual([false, true]);
+  });
+
+  test("a reset reaches a process that remembers the lock", async () => {
+    const [here, there] = (await connections(2)).map((redis) =>
+      createLockout({
+        redis,
+        name: "pin",
+        maxAttempts: 1,
+        windowMs: 60_000,
+        lockoutMs: 60_000,
+        clock: new ManualClock(),
+      }),
+    );
+    await there.recordFailure("\ud800 {any} \0 text");
+    await there.recordFailure("alice");
+    await here.reset("alice");
+    await expect.poll(async () => (await there.check("alice")).allowed).toBe(true);
+    expect((await here.check("\ud800 {any} \0 text")).allowed).toBe(false);
+  });
+
+  test("a flood stays bounded; every key has the prefix, the version and an expiry, and no account name", async () => {
+    const [redis] = await connections(1);
+    const limiter = createAuthLimiter({ redis, maxKeys: 200, maxAttempts: 2 });
+    await times(2, () => limiter.recordFailure(IP));
+    await times(50, (round) => atOnce(100, (index) => limiter.recordFailure(`10.0.${round}.${index}`)));
+    expect((await createAuthLimiter({ redis }).check(IP)).allowed).toBe(false);
+    await times(5, (round) => atOnce(200, (index) => limiter.recordFailure(`10.1.${round}.${index >> 1}`)));
+    await limiter.attempt("192.0.2.1", () => false, { account: "hunter2" });
+    await limiter.reset("10.1.4.1");
+
+    const keys = (await server.command("KEYS", "*")).filter((key) => !key.endsWith("probe"));
+    for (const key of keys) {
+      expect([key, (await server.command("PTTL", key)) > 0]).toEqual([
+        expect.stringMatching(/^gatewarden:v1:\{gatewarden\}:[a-z:-]+$/),
+        true,
+      ]);
+      if (key.endsWith(":locks")) expect(await server.command("ZCARD", key)).toBe(199);
+      else if (!key.endsWith("unlocks")) expect(await server.command("HLEN", key)).toBeLessThan(300);
+      if (/young|old/.test(key)) expect(String(await server.command("HVALS", key))).not.toContain("hunter2");
+    }
+    expect(keys.length).toBeGreaterThanOrEqual(3);
+  });
+});
+
+test.each([
+  ["http://host", "must look like"],
+  ["redis://a,b", "several hosts"],
+  ["redis+sentinel://a,b", "master's name"],
+  ["redis://host/zero", "database"],
+  ["redis://host?prefix={x}", "prefix"],
+  ["redis://host?prefx=a", "only the parameters"],
+])("the URL %s is refused", (url, message) => expect(() => parseTarget(url)).toThrow(message));
+
+test("a URL's parts are read", () => {
+  expect(parseTarget("rediss+sentinel://me:p%40ss:x@a,[::1]:7/main/2?prefix=app")).toMatchObject({
+    topology: "sentinel",
+    username: "me",
+    password: "p@ss:x",
+    master: "main",
+    database: 2,
+    prefix: "app",
+    tls: {},
+    nodes: [
+      { host: "a", port: 26_379 },
+      { host: "::1", port: 7 },
+    ],
+  });
+});
