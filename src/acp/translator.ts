@@ -10,8 +10,6 @@ import { failure, type Session, Sessions, sessionIdOf } from "./sessions.ts";
 import { Turn } from "./turn.ts";
 
 const LIST_PAGE_SIZE = 100;
-const NO_CHAT =
-  "the gateway does not serve chat.send, so nothing can answer a prompt. Start gatewarden with a --module that serves the chat methods (examples/chat.mjs is one), or point --url at OpenClaw";
 const HISTORY_CHUNKS = new Map<unknown, "user_message_chunk" | "agent_message_chunk">([
   ["user", "user_message_chunk"],
   ["assistant", "agent_message_chunk"],
@@ -22,6 +20,12 @@ interface SessionRow {
   readonly updatedAt?: number | null;
   readonly displayName?: string;
   readonly label?: string;
+}
+
+interface SessionPage {
+  readonly sessions?: readonly SessionRow[];
+  readonly hasMore?: boolean;
+  readonly nextOffset?: number;
 }
 
 export interface TranslatorOptions extends RemoteOptions {
@@ -107,10 +111,8 @@ class Translator {
   async load(params: acp.LoadSessionRequest, client: acp.AgentContext): Promise<acp.LoadSessionResponse> {
     const { id: sessionId, key } = this.open(params, "loadSession");
     const gateway = await this.#link.get();
-    const { messages = [] } = gateway.serves("sessions.get")
-      ? await gateway.request<{ messages?: { role?: string }[] }>("sessions.get", { key })
-      : {};
-    for (const message of messages) {
+    const history = await gateway.requestIfServed<{ messages?: { role?: string }[] }>("sessions.get", { key });
+    for (const message of history?.messages ?? []) {
       const [sessionUpdate, text] = [HISTORY_CHUNKS.get(message.role), textOf(message)];
       if (sessionUpdate && text)
         await client.notify(acp.methods.client.session.update, {
@@ -127,12 +129,7 @@ class Translator {
       throw acp.RequestError.invalidParams({ cursor }, "that is not a cursor from session/list");
     const gateway = await this.#link.get();
     const params = { limit: LIST_PAGE_SIZE, offset: cursor ? Number(cursor) : undefined };
-    const page = gateway.serves("sessions.list")
-      ? await gateway.request<{ sessions?: SessionRow[]; hasMore?: boolean; nextOffset?: number }>(
-          "sessions.list",
-          params,
-        )
-      : {};
+    const page = (await gateway.requestIfServed<SessionPage>("sessions.list", params)) ?? {};
 
     const rows = new Map(page.sessions?.map((row) => [sessionIdOf(row.key), row]));
     const held = new Map(this.#sessions.all().map((session) => [session.id, session.cwd]));
@@ -170,7 +167,7 @@ class Translator {
     this.#turns.set(turn.runId, turn);
     signal.addEventListener("abort", () => turn.cancel(), { once: true });
     this.#link.get().then(
-      (gateway) => (gateway.serves("chat.send") ? turn.start(gateway, input) : turn.fail(new Error(NO_CHAT))),
+      (gateway) => turn.start(gateway, input),
       (error) => turn.fail(error),
     );
     try {

@@ -17,6 +17,9 @@ const PERMISSION_OPTIONS: PermissionOption[] = [
   { optionId: "deny", name: "Deny", kind: "reject_once" },
 ];
 
+const NO_CHAT =
+  "the gateway does not serve chat.send, so nothing can answer a prompt. Start gatewarden with a --module that serves the chat methods (examples/chat.mjs is one), or point --url at OpenClaw";
+
 const CHUNKS = { thinking: "agent_thought_chunk", text: "agent_message_chunk" } as const;
 
 type Payload = Readonly<Record<string, unknown>>;
@@ -48,12 +51,15 @@ export class Turn {
   start(gateway: GatewayConnection, input: object): void {
     if (!this.#settle) return;
     this.#gateway = gateway;
-    this.#started = gateway.request("chat.send", {
+    this.#started = gateway.requestIfServed("chat.send", {
       sessionKey: this.#sessionKey,
       idempotencyKey: this.runId,
       ...input,
     });
-    this.#started.catch((error) => this.fail(error));
+    this.#started.then(
+      (started) => started ?? this.fail(new Error(NO_CHAT)),
+      (error) => this.fail(error),
+    );
   }
 
   cancel(): void {

@@ -2,7 +2,7 @@ import { WebSocket } from "ws";
 import { VERSION } from "../version.ts";
 import { type ConnectParams, PROTOCOL } from "../wire/connect.ts";
 import type { Challenge } from "../wire/device-proof.ts";
-import { invalidRequest, RpcError, unavailable } from "../wire/errors.ts";
+import { invalidRequest, RpcError, UNKNOWN_METHOD_PREFIX, unavailable } from "../wire/errors.ts";
 import { parseJson, type ServerFrame } from "../wire/frames.ts";
 import { retryAfterMs } from "../wire/wait.ts";
 import type { DeviceIdentity } from "./device-identity.ts";
@@ -25,7 +25,6 @@ export interface ConnectOptions {
 
 export interface Hello {
   readonly server?: { readonly version?: string };
-  readonly features?: { readonly methods?: readonly string[] };
   readonly auth?: { readonly deviceToken?: string };
   readonly policy?: { readonly tickIntervalMs?: number; readonly maxPayload?: number };
 }
@@ -90,8 +89,14 @@ export class GatewayConnection {
     return this.#ws.readyState === WebSocket.OPEN;
   }
 
-  serves(method: string): boolean {
-    return this.hello.features?.methods?.includes(method) ?? true;
+  /** `undefined` if the gateway has no such method. Its list of methods cannot say: OpenClaw leaves some out. */
+  requestIfServed<Result>(method: string, params: unknown): Promise<Result | undefined> {
+    return this.request<Result>(method, params).catch((error: RpcError) => {
+      // To anyone but an admin, an unknown method is one that needs the admin scope.
+      if (error.message.startsWith(UNKNOWN_METHOD_PREFIX) || error.details?.missingScope === "operator.admin")
+        return undefined;
+      throw error;
+    });
   }
 
   async request<Result>(method: string, params: unknown = {}): Promise<Result> {

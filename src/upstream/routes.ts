@@ -26,7 +26,10 @@ const ROUTES: readonly (readonly [RegExp, RouteKind])[] = [
 const UI_ROUTES: readonly (readonly [RegExp, RouteKind])[] = [
   [/^\/__openclaw__\/assistant-media$/, "media"],
   [/^\/(control-ui-config\.json$|avatar\/|api\/users\/[^/]+\/avatar$|api\/chat\/media\/outgoing\/)/, "ui"],
-  [/^\/__openclaw__?\/(control-ui-config\.json$|[a-z-]+-(icon|avatar|favicon|art)(\/|$))/, "ui"],
+  [
+    /^\/__openclaw(__)?\/(control-ui-config\.json$|plugins\/control-ui\/|[a-z-]+-(icon|avatar|favicon|art)(\/|$))/,
+    "ui",
+  ],
 ];
 
 export function routedPath(path: string): string {

@@ -11,9 +11,9 @@ import { fileURLToPath } from "node:url";
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const CLI = join(ROOT, "dist/cli/main.js");
 
-/** The environment without anything that would point a gateway at the developer's own set-up. */
+/** The environment without anything that would point a gateway at the developer's own set-up, or into a test mode. */
 export const CLEAN_ENV = Object.fromEntries(
-  Object.entries(process.env).filter(([name]) => !/^(OPENCLAW|GATEWARDEN)_/.test(name)),
+  Object.entries(process.env).filter(([name]) => !/^(OPENCLAW_|GATEWARDEN_|VITEST|TEST$|NODE_ENV$)/.test(name)),
 );
 
 export function findProgram(...names) {

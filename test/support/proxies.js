@@ -36,8 +36,8 @@ export function makeCertificate(directory) {
   return { cert, key, ca: readFileSync(cert) };
 }
 
-async function startProxy(file, behind, configure) {
-  const [directory, port] = [scratch(), await freePort()];
+async function startProxy(file, behind, wantedPort, configure) {
+  const [directory, port] = [scratch(), wantedPort ?? (await freePort())];
   chmodSync(directory, 0o755);
   const certificate = makeCertificate(directory);
   const shipped = readFileSync(join(ROOT, "deploy", file), "utf8").replaceAll("127.0.0.1:18789", `127.0.0.1:${behind}`);
@@ -54,8 +54,8 @@ async function startProxy(file, behind, configure) {
 // Every client of a test is on loopback, and a forwarded loopback address is refused. So each proxy is made to report
 // a peer 127.0.0.N as 203.0.113.N; nothing else about the shipped config changes but its ports and files.
 
-export function startNginx(behind) {
-  return startProxy("nginx.conf", behind, (shipped, { cert, key, directory, port, path }) => {
+export function startNginx(behind, wantedPort) {
+  return startProxy("nginx.conf", behind, wantedPort, (shipped, { cert, key, directory, port, path }) => {
     const site = shipped
       .replace("listen 443 ssl;", `listen 127.0.0.1:${port} ssl;`)
       .replace(/listen \[::\].*/, "")
@@ -72,7 +72,7 @@ export function startNginx(behind) {
 }
 
 export function startCaddy(behind) {
-  return startProxy("Caddyfile", behind, (shipped, { cert, key, port, path }) => {
+  return startProxy("Caddyfile", behind, undefined, (shipped, { cert, key, port, path }) => {
     const disguise = 'map {remote_host} {as_seen} {\n ~^127\\.0\\.0\\.(\\d+)$ "203.0.113.${1}"\n }';
     const site = shipped
       .replace(

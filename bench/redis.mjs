@@ -1,0 +1,64 @@
+import { REDIS, startRedis } from "../test/support/redis.js";
+import { atEnd, rounds, worker } from "./measure.mjs";
+import { best, noteOf } from "./report.mjs";
+
+const PEERS = ["ioredis", "ioredis, pipelined", "node-redis"];
+
+export async function* redis() {
+  if (!REDIS) return console.log("Skipped: there is no redis-server.");
+  const server = await startRedis();
+  atEnd(server.stop);
+  const workers = {};
+  for (const name of ["budget", "lockout", ...PEERS]) workers[name] = await worker("redis", name, server.url);
+  const info = async (field) => Number(new RegExp(`${field}:([\\d.]+)`).exec(await server.command("INFO"))[1]);
+
+  for (const [contender, keys, what] of [
+    ["budget", "few", "a write, 5,000 keys"],
+    ["lockout", "distinct", "a failure, distinct clients"],
+  ]) {
+    for (const [inFlight, goal] of [
+      [1, 1],
+      [64, 2],
+      [640, 2],
+    ]) {
+      const ask = { count: inFlight === 1 ? 5000 : 40_000, inFlight, keys };
+      const cpu = [];
+      const redisCpu = async () => (await info("used_cpu_sys")) + (await info("used_cpu_user"));
+      const measure = (name) => async () => {
+        await server.command("FLUSHALL");
+        const before = await redisCpu();
+        const rate = await workers[name].ask(ask);
+        if (name === contender) cpu.push((((await redisCpu()) - before) * 1e6) / ask.count);
+        return rate;
+      };
+      const samples = await rounds(7, Object.fromEntries([contender, ...PEERS].map((name) => [name, measure(name)])));
+      const peer = best(samples, PEERS, -1);
+      const work = `Redis: ${what}, ${inFlight} in flight`;
+      const row = {
+        work,
+        unit: "a second",
+        ours: samples[contender],
+        theirs: samples[peer],
+        kind: "timesMore",
+        goal,
+        note: noteOf("Redis CPU", cpu, "µs each"),
+      };
+      yield { ...row, peer: `rate-limiter-flexible (${peer})`, chart: inFlight === 64 && work };
+    }
+  }
+
+  const bytesEach = async (name) => {
+    await server.command("FLUSHALL");
+    const before = await info("used_memory");
+    await workers[name].ask({ count: 99_000, inFlight: 64, keys: "distinct" });
+    return [((await info("used_memory")) - before) / 99_000];
+  };
+  yield {
+    work: "Redis: memory for a client with one failure",
+    unit: "B",
+    ours: await bytesEach("lockout"),
+    peer: "rate-limiter-flexible",
+    theirs: await bytesEach("ioredis"),
+    kind: "timesLess",
+  };
+}

@@ -1,0 +1,78 @@
+// A row is one comparison: `ours` and `theirs` are the samples of each round, in the same order.
+import { median, percentile } from "./measure.mjs";
+
+const figure = (value) => Number(value.toPrecision(3)).toLocaleString("en-US", { maximumFractionDigits: 3 });
+
+/** For each kind of goal: the score of one round, how it reads, and whether it meets the goal. */
+const KINDS = {
+  timesLess: {
+    score: (ours, theirs) => theirs / ours,
+    text: (score) => `${figure(score)}×`,
+    meets: (score, goal) => score >= goal,
+  },
+  timesMore: {
+    score: (ours, theirs) => ours / theirs,
+    text: (score) => `${figure(score)}×`,
+    meets: (score, goal) => score >= goal,
+  },
+  extraShare: {
+    score: (ours, theirs) => 100 * (ours / theirs - 1),
+    text: (score) => `${score < 0 ? "" : "+"}${score.toFixed(0)}%`,
+    meets: (score, goal) => score <= goal,
+  },
+  share: {
+    score: (ours, theirs) => (100 * ours) / theirs,
+    text: (score) => `${score.toFixed(0)}%`,
+    meets: (score, goal) => score <= goal,
+  },
+  extraMs: {
+    score: (ours, theirs) => ours - theirs,
+    text: (score) => `+${figure(score)} ms`,
+    meets: (score, goal) => score <= goal,
+  },
+};
+
+export const HEADER =
+  "| Work | gatewarden | Beside | Ratio | Middle half | Goal | Note |\n| --- | --- | --- | --- | --- | --- | --- |";
+
+export function scoresOf({ kind, ours, theirs }) {
+  return ours.map((sample, round) => KINDS[kind].score(sample, theirs[round]));
+}
+
+export function line(row) {
+  const { work, unit, ours, peer, theirs, kind, goal, note = "" } = row;
+  const { text, meets } = KINDS[kind];
+  const scores = scoresOf(row);
+  const spread =
+    scores.length > 1 ? `${text(percentile(scores, 0.25))} to ${text(percentile(scores, 0.75))}` : "one run";
+  const verdict = goal === undefined ? "" : `${text(goal)}: ${meets(median(scores), goal) ? "met" : "**missed**"}`;
+  return `| ${[work, `${figure(median(ours))} ${unit}`, `${peer}, ${figure(median(theirs))} ${unit}`, text(median(scores)), spread, verdict, note].join(" | ")} |`;
+}
+
+export const noteOf = (label, samples, unit) => `${label} ${figure(median(samples))} ${unit}`;
+
+/** The name of the contender whose median is best. */
+export function best(samples, names, direction = 1) {
+  return names.toSorted((a, b) => direction * (median(samples[a]) - median(samples[b])))[0];
+}
+
+/** How many times better than its peer each charted row is, on a logarithmic scale. */
+export function chart(rows) {
+  const [LEFT, WIDTH, STEP] = [330, 390, 26];
+  const x = (ratio) => LEFT + (WIDTH * Math.log10(Math.max(ratio, 1))) / 2.2;
+  const height = rows.length * STEP + 62;
+  const bars = rows.map((row, index) => {
+    const [ratio, y] = [median(scoresOf(row)), 40 + index * STEP];
+    return `<text x="${LEFT - 10}" y="${y + 13}" text-anchor="end">${row.chart}</text><rect x="${LEFT}" y="${y}" width="${(x(ratio) - LEFT + 1).toFixed(1)}" height="18" fill="#2563eb"/><text x="${(x(ratio) + 7).toFixed(1)}" y="${y + 13}"><tspan font-weight="bold">${figure(ratio)}×</tspan> <tspan fill="#596273">${row.peer}</tspan></text>`;
+  });
+  const grid = [1, 10, 100].map(
+    (ratio) =>
+      `<path d="M${x(ratio).toFixed(1)} 34V${height - 22}" stroke="#dfe2e7"/><text x="${x(ratio).toFixed(1)}" y="${height - 7}" text-anchor="middle" fill="#596273">${ratio}×</text>`,
+  );
+  return `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 840 ${height}" font-family="system-ui, sans-serif" font-size="13" fill="#1a1f29">
+<title>How many times better gatewarden did than the best peer</title><rect width="100%" height="100%" fill="#fff"/>
+<text x="12" y="20" font-weight="bold">How many times better than the best peer, in the same run (logarithmic scale)</text>
+${[...grid, ...bars].join("\n")}
+</svg>
+`;
+}

@@ -1,0 +1,43 @@
+// npm run bench [section…]. A run of every section also rewrites the table in docs/performance.md and the README's chart.
+import { readFileSync, writeFileSync } from "node:fs";
+import { cpus } from "node:os";
+import { adapters } from "./adapters.mjs";
+import { devices, gateway } from "./gateway.mjs";
+import { library, memory } from "./library.mjs";
+import { cleanUp } from "./measure.mjs";
+import { redis } from "./redis.mjs";
+import { chart, HEADER, line } from "./report.mjs";
+import { openclaw, shield } from "./shield.mjs";
+
+const SECTIONS = { library, memory, gateway, devices, adapters, shield, openclaw, redis };
+const named = process.argv.slice(2);
+const unknown = named.find((name) => !(name in SECTIONS));
+if (unknown) throw new Error(`no section ${unknown}; the sections are ${Object.keys(SECTIONS).join(", ")}`);
+
+const rows = [];
+let isWhole = named.length === 0;
+console.log(HEADER);
+for (const name of named.length > 0 ? named : Object.keys(SECTIONS)) {
+  const before = rows.length;
+  try {
+    for await (const row of SECTIONS[name]()) console.log(line(rows[rows.push(row) - 1]));
+  } finally {
+    await cleanUp();
+  }
+  isWhole &&= rows.length > before;
+}
+
+if (isWhole) {
+  const page = new URL("../docs/performance.md", import.meta.url);
+  const machine = `Measured on ${cpus().length} cores of ${cpus()[0].model.trim()}, with Node ${process.versions.node}.`;
+  const table = [machine, "", HEADER, ...rows.map(line)].join("\n");
+  writeFileSync(
+    page,
+    readFileSync(page, "utf8").replace(
+      /(<!-- bench -->\n).*(\n<!-- \/bench -->)/s,
+      (_all, open, close) => open + table + close,
+    ),
+  );
+  writeFileSync(new URL("../docs/speed.svg", import.meta.url), chart(rows.filter((row) => row.chart)));
+}
+process.exit();

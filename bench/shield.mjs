@@ -1,0 +1,121 @@
+import { execFileSync } from "node:child_process";
+import { editorFor } from "../test/support/acp.js";
+import { OPENCLAW, startOpenClaw } from "../test/support/openclaw.js";
+import { CLI, freePort, launch, waitFor } from "../test/support/programs.js";
+import { http, TOKEN } from "../test/support/wire.js";
+import { countOf, healthCalls, hookRequest, httpLoad } from "./load.mjs";
+import { atEnd, median, percentile, rounds, scratch, serve, worker } from "./measure.mjs";
+
+const shieldFor = (port, config) =>
+  serve(["--upstream", `ws://127.0.0.1:${port}`, "--trusted-proxy", "127.0.0.1"], { config });
+const GOOD_CLIENT = { from: "203.0.113.7" };
+const residentMegabytes = ({ pid }) => Number(execFileSync("ps", ["-o", "rss=", "-p", pid])) / 1024;
+
+export async function* shield() {
+  const direct = await serve();
+  const shielded = await shieldFor(direct.port);
+  for (const sockets of [1, 10]) {
+    const latency =
+      ({ port }) =>
+      async () =>
+        median(await healthCalls(port, { count: 5000, sockets, options: GOOD_CLIENT }));
+    const samples = await rounds(7, { direct: latency(direct), shielded: latency(shielded) });
+    yield {
+      work: `A call through the shield, ${sockets} at a time`,
+      unit: "ms",
+      ours: samples.shielded,
+      peer: "our gateway directly",
+      theirs: samples.direct,
+      kind: "extraMs",
+      goal: 0.3,
+    };
+  }
+}
+
+async function timeToInitialize(running, startedAt) {
+  await editorFor(running.child).initialize();
+  const ms = performance.now() - startedAt;
+  running.child.kill("SIGKILL");
+  return ms;
+}
+
+export async function* openclaw() {
+  if (!OPENCLAW) return console.log("Skipped: OpenClaw is not installed; .ci/install does that.");
+  const peer = "OpenClaw";
+
+  const starts = await rounds(3, {
+    async theirs() {
+      const started = await startOpenClaw();
+      const sample = { ms: started.startMs, megabytes: residentMegabytes(started.child) };
+      await started.stop();
+      return sample;
+    },
+    async ours() {
+      const [port, directory, startedAt] = [await freePort(), scratch(), performance.now()];
+      const running = launch(process.execPath, [CLI, "serve", "--port", String(port), "--state-dir", directory], {
+        cwd: directory,
+      });
+      await waitFor("the gateway", () => http(port, "/readyz").catch(() => {}));
+      const sample = { ms: performance.now() - startedAt, megabytes: residentMegabytes(running.child) };
+      await running.stop();
+      return sample;
+    },
+  });
+  for (const [work, unit, field, goal] of [
+    ["Start to first answer", "ms", "ms", 30],
+    ["Idle memory", "MB", "megabytes", 10],
+  ]) {
+    const [ours, theirs] = [starts.ours, starts.theirs].map((samples) => samples.map((sample) => sample[field]));
+    yield { work, unit, ours, peer, theirs, kind: "timesLess", goal, chart: work };
+  }
+
+  const upstream = await startOpenClaw();
+  atEnd(upstream.stop);
+  const flags = ["acp", "--url", upstream.url, "--token", TOKEN];
+  const acp = await rounds(3, {
+    theirs: (startedAt = performance.now()) => timeToInitialize(upstream.command(flags), startedAt),
+    ours: (startedAt = performance.now()) =>
+      timeToInitialize(launch(process.execPath, [CLI, ...flags, "--state-dir", scratch()]), startedAt),
+  });
+  yield {
+    work: "ACP: start to initialize",
+    unit: "ms",
+    ours: acp.ours,
+    peer: "openclaw acp",
+    theirs: acp.theirs,
+    kind: "timesLess",
+    goal: 10,
+    chart: "ACP: start to initialize",
+  };
+
+  const shielded = await shieldFor(upstream.port, upstream.configPath);
+  const request = hookRequest("203.0.113.66");
+  const both = (measure) => ({ theirs: () => measure(upstream.port), ours: () => measure(shielded.port) });
+  const refused = await rounds(
+    5,
+    both(async (port) => countOf(429, await httpLoad(port, () => request, { count: 5e6, ms: 2000 })) / 2),
+  );
+  yield {
+    work: "Shield: refused hooks",
+    unit: "a second",
+    ...refused,
+    peer,
+    kind: "timesMore",
+    goal: 25,
+    chart: "Shield: refused hooks a second",
+  };
+
+  const flood = await worker("flood");
+  const slowest = await rounds(
+    5,
+    both(async (port) => {
+      const [, times] = await Promise.all([
+        flood.ask({ port, ms: 3500 }),
+        healthCalls(port, { count: 1e6, ms: 3000, options: GOOD_CLIENT }),
+      ]);
+      return percentile(times, 0.99);
+    }),
+  );
+  const work = "Shield: a good client's 99th percentile in a flood";
+  yield { work, unit: "ms", ...slowest, peer, kind: "timesLess", goal: 10, chart: work };
+}

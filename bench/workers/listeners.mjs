@@ -1,0 +1,24 @@
+// What one refusal costs the guard, with or without the log, the history and the metrics listening.
+import { Guard } from "../../dist/guard/guard.js";
+import { clientFromKey } from "../../dist/identity/client.js";
+import { EventLog } from "../../dist/operator/event-log.js";
+import { History } from "../../dist/operator/history.js";
+import { Metrics } from "../../dist/operator/metrics.js";
+
+const guard = new Guard();
+if (process.argv[2] === "listening")
+  for (const { hear } of [new EventLog(() => {}, guard.clock), new History(guard.clock), new Metrics()])
+    guard.listen(hear);
+for (let count = 0; count < 10; count++)
+  guard.recordFailure({ scope: "shared-secret", client: clientFromKey("203.0.113.5"), route: "rpc" });
+
+process.on("message", ({ count }) => {
+  if (!count) return;
+  const started = globalThis.cpuMicroseconds();
+  for (let done = 0; done < count; done++) {
+    const client = clientFromKey("203.0.113.5");
+    guard.refuse(guard.lockOn("shared-secret", client), client, "rpc");
+  }
+  process.send((globalThis.cpuMicroseconds() - started) / count);
+});
+process.send({});
