@@ -33,18 +33,16 @@ export class Announcements {
   }
 
   async say(announcement: Announcement): Promise<void> {
-    await this.#link.command(["EVAL", APPEND, "1", this.#key, JSON.stringify([this.#speaker, announcement])], true);
+    await this.#link.command(["EVAL", APPEND, "1", this.#key, JSON.stringify([this.#speaker, announcement])]);
   }
 
   async poll(): Promise<void> {
     if (this.#lastId === undefined) {
-      const newest = await this.#link.command<Entries>(["XREVRANGE", this.#key, "+", "-", "COUNT", "1"], true);
+      const newest = await this.#link.command<Entries>(["XREVRANGE", this.#key, "+", "-", "COUNT", "1"]);
       this.#lastId = newest && (newest[0]?.[0] ?? "0-0");
     } else {
       const entries = await this.#link.command<Entries>(
-        ["XRANGE", this.#key, `(${this.#lastId}`, "+", "COUNT", "1000"],
-        true,
-      );
+        ["XRANGE", this.#key, `(${this.#lastId}`, "+", "COUNT", "1000"]);
       for (const [id, [, text = ""]] of entries ?? []) {
         this.#lastId = id;
         const { 0: speaker, 1: announcement } = Object(parseJson(text));

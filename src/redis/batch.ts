@@ -5,8 +5,6 @@ import { fieldOf, keyOf, tableKeys, tagOf } from "./keys.ts";
 
 /** How long a slot outlives a gateway that died holding it. A live one renews its slots. */
 export const LEASE_MS = 3000;
-/** Keeps one script short enough that Redis serves others in between. */
-const MAX_CLAIMS = 512;
 
 export type Operation = "look" | "enter" | "renew" | "right" | "wrong" | "free" | "spend" | "clear";
 
@@ -42,41 +40,35 @@ export class Batch {
     this.#namespace = namespace;
   }
 
-  get isFull(): boolean {
-    return this.#claims >= MAX_CLAIMS;
+  get claims(): number {
+    return this.#claims;
   }
 
-  add(operation: Operation, asks: readonly Ask[], lease: string | 0): Promise<Answer[] | undefined> {
+  add(operation: Operation, asks: readonly Ask[], lease: string | false): Promise<Answer[] | undefined> {
     this.#operations.push(operation, lease, asks.length);
     for (const { lockout, key, subject, binding = false } of asks) {
       const { number, rows } = this.#tableOf(lockout);
       const field = fieldOf(key);
-      if (!rows.has(field)) rows.set(field, rows.size + 1);
-      this.#operations.push(number, rows.get(field) ?? 0, tagOf(subject), binding);
+      const row = rows.get(field) ?? rows.set(field, rows.size + 1).size;
+      this.#operations.push(number, row, tagOf(subject), binding);
     }
     this.#claims += asks.length;
     return new Promise((resolve) => this.#waiting.push({ claims: asks.length, resolve }));
   }
 
-  /** What follows the script in `EVAL`. */
-  arguments(now: number | undefined): string[] {
-    const keys = [...this.#tables.keys()].flatMap((name) => tableKeys(this.#namespace, name));
-    const tables = [...this.#tables.values()].map(({ limit: { rule }, rows }) => {
-      const common = {
-        windowMs: rule.windowMs,
-        lifeMs: String(Math.max(rule.windowMs, LEASE_MS)),
-        maxKeys: rule.maxKeys,
-        fields: [...rows.keys()],
-      };
-      if ("maxRequests" in rule) return Object.assign(common, { max: rule.maxRequests });
-      return Object.assign(common, {
-        max: rule.maxAttempts,
-        lockoutMs: rule.lockoutMs,
-        distinct: rule.distinct,
-        forgiving: rule.forgiving,
-      });
-    });
-    return [String(keys.length), ...keys, JSON.stringify({ now, leaseMs: LEASE_MS, tables, ops: this.#operations })];
+  /** The arguments of `EVALSHA`. */
+  arguments(script: string, now: number | undefined): string[] {
+    const keys: string[] = [];
+    const rules: unknown[] = [];
+    for (const { limit, rows } of this.#tables.values()) {
+      const { rule } = limit;
+      const max = "maxRequests" in rule ? rule.maxRequests : rule.maxAttempts;
+      const numbers: unknown[] = [[...rows.keys()], max, rule.windowMs, rule.maxKeys, String(Math.max(rule.windowMs, LEASE_MS))];
+      if ("lockoutMs" in rule) numbers.push(rule.lockoutMs, rule.distinct, rule.forgiving);
+      rules.push(numbers);
+      keys.push(...tableKeys(this.#namespace, rule.name));
+    }
+    return [script, String(keys.length), ...keys, JSON.stringify([now ?? false, LEASE_MS, rules, this.#operations])];
   }
 
   /** Hands out the script's answers, or nothing to everyone if there are none. */

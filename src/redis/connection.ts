@@ -1,47 +1,41 @@
-import { createClient, createCluster, createSentinel } from "@redis/client";
+import { Cluster, Redis } from "ioredis";
 import type { Target } from "./target.ts";
 
-/** One try at a connection. It never reconnects or queues: after any fault it is thrown away, with all it was sending. */
+/** One try at a connection. It never reconnects: after any fault it is thrown away, with all that it was sending. */
 export interface Connection {
   readonly ready: Promise<unknown>;
-  /** `key` says which node of a cluster to ask. */
-  send(key: string, command: string[]): Promise<unknown>;
+  send(command: string, args: string[]): Promise<unknown>;
   destroy(): void;
 }
 
 export function openConnection(target: Target, onError: (error: unknown) => void): Connection {
-  const { nodes, tls, username, password, database } = target;
-  const socket = { reconnectStrategy: false as const, ...(tls && { tls: true as const, ca: tls.ca }) };
-  // The fleet times every batch itself, so the client's timer for each command would only cost time.
-  const common = { RESP: 2 as const, commandOptions: { timeout: undefined } };
-  const login = { username, password, socket, disableClientInfo: true };
-  const start = (client: {
-    on(event: "error", listener: typeof onError): unknown;
-    connect(): Promise<unknown>;
-    destroy(): unknown;
-  }) => {
-    client.on("error", onError);
-    const destroy = () => void (async () => client.destroy())().catch(() => {});
-    return { ready: client.connect(), destroy };
+  const client = clientFor(target);
+  client.on("error", onError).on("node error", onError);
+  return {
+    ready: client.connect(),
+    send: (command, args) => client.call(command, args),
+    destroy: () => client.disconnect(),
   };
+}
 
-  if (target.topology === "cluster") {
-    const rootNodes = nodes.map((node) => ({ socket: { ...socket, ...node } }));
-    const cluster = createCluster({ ...common, rootNodes, defaults: login, minimizeConnections: true });
-    return { ...start(cluster), send: (key, command) => cluster.sendCommand(key, false, command) };
+function clientFor({ topology, nodes, tls, username, password, sentinelPassword, master, database }: Target) {
+  const never = () => null;
+  const login = { username, password, tls, protocol: 2, disableClientInfo: true, disconnectTimeout: 0 } as const;
+  const once = { lazyConnect: true, enableReadyCheck: false };
+  if (topology === "cluster") {
+    return new Cluster([...nodes], { ...once, redisOptions: login, clusterRetryStrategy: never, retryDelayOnFailover: 0, retryDelayOnClusterDown: 0 });
   }
-  if (target.topology === "sentinel") {
-    const sentinel = createSentinel({
-      ...common,
-      name: target.master,
-      sentinelRootNodes: [...nodes],
-      nodeClientOptions: { ...login, database },
-      sentinelClientOptions: { socket, password: target.sentinelPassword },
-      maxCommandRediscovers: 0,
-      reserveClient: true,
-    });
-    return { ...start(sentinel), send: (_key, command) => sentinel.sendCommand(false, command) };
-  }
-  const client = createClient({ ...common, ...login, socket: { ...socket, ...nodes[0] }, database });
-  return { ...start(client), send: (_key, command) => client.sendCommand(command) };
+  const single = { ...once, ...login, db: database, retryStrategy: never };
+  if (topology === "single") return new Redis({ ...single, ...nodes[0] });
+  return new Redis({
+    ...single,
+    name: master,
+    sentinels: [...nodes],
+    sentinelPassword,
+    sentinelTLS: tls,
+    enableTLSForSentinelMode: tls !== undefined,
+    sentinelRetryStrategy: never,
+    // So that one frozen sentinel does not use up the time for asking the others.
+    sentinelCommandTimeout: 300,
+  });
 }

@@ -5,9 +5,13 @@ import { type Answer, type Ask, Batch, type Operation } from "./batch.ts";
 import { type Connection, openConnection } from "./connection.ts";
 import { namespaceOf } from "./keys.ts";
 import type { Target } from "./target.ts";
+import { Watchdog } from "./watchdog.ts";
 
-/** Waited twice, with a turn of the event loop between, so that a stall of our own is not blamed on Redis. */
-const HALF_TIMEOUT_MS = 38;
+const TIMEOUT_MS = 76;
+/** Keeps one script short enough that Redis serves others in between. */
+const LARGEST_BATCH = 256;
+/** An idle Redis is given this much before the tick is over, so that it works while we do. */
+const HEAD_START = 32;
 const CONNECT_TIMEOUT_MS = 2000;
 const RECONNECT_MS = 250;
 const BAD_LOGIN = /WRONGPASS|NOAUTH|NOPERM|invalid password|without any password/i;
@@ -17,6 +21,8 @@ const SCRIPT_SHA = hash("sha1", SCRIPT, "hex");
 
 /** Told the cause when an outage starts, and nothing when it ends. */
 export type HealthListener = (error: unknown) => void;
+
+type Listener = (reply: unknown) => void;
 
 /** The way to Redis. Whatever is asked gets its answer soon or not at all, and is never sent twice. */
 export class Link {
@@ -31,8 +37,9 @@ export class Link {
   #batch: Batch | undefined;
   #inOutage = false;
   #closed = false;
-  /** Gives up on everything that is waiting for the current connection. */
-  readonly #abandon = new Set<() => void>();
+  /** Everyone to whom the current connection owes a reply. */
+  readonly #waiting = new Set<Listener>();
+  readonly #watchdog = new Watchdog(TIMEOUT_MS, () => this.#fail(this.#connection, new Error(`no answer within ${TIMEOUT_MS} ms`)));
 
   constructor(target: Target, onHealth: HealthListener) {
     this.namespace = namespaceOf(target.prefix);
@@ -57,69 +64,47 @@ export class Link {
   }
 
   /** Joins the batch of this turn of the event loop. `undefined` means that the caller must decide alone. */
-  decide(operation: Operation, asks: readonly Ask[], lease: string | 0 = 0): Promise<Answer[] | undefined> {
+  decide(operation: Operation, asks: readonly Ask[], lease: string | false = false): Promise<Answer[] | undefined> {
     if (!this.#connection) return Promise.resolve(undefined);
-    if (!this.#batch || this.#batch.isFull) {
-      const batch = new Batch(this.namespace);
-      this.#batch = batch;
-      setImmediate(() => this.#send(batch));
-    }
-    return this.#batch.add(operation, asks, lease);
+    if (!this.#batch) setImmediate(this.#sendBatch);
+    this.#batch ??= new Batch(this.namespace);
+    const answers = this.#batch.add(operation, asks, lease);
+    if (this.#batch.claims >= (this.#watchdog.owed === 0 ? HEAD_START : LARGEST_BATCH)) this.#sendBatch();
+    return answers;
   }
 
   /** One command. `undefined` means that Redis failed, and an outage has begun. */
-  command<Reply>(command: string[], hurried = false): Promise<Reply | undefined> {
-    return this.#run((connection) => connection.send(this.namespace, command), hurried) as Promise<Reply | undefined>;
+  command<Reply>([name = "", ...args]: string[]): Promise<Reply | undefined> {
+    return new Promise((resolve) => this.#send(name, args, resolve as Listener));
   }
 
-  #send(batch: Batch): void {
-    if (this.#batch === batch) this.#batch = undefined;
-    const rest = batch.arguments(this.serverTime?.());
-    const evaluate = (connection: Connection) =>
-      connection.send(this.namespace, ["EVALSHA", SCRIPT_SHA, ...rest]).catch((error) => {
-        // A script that was not found has not run, so this is the one failure that is safe to repeat.
-        if (!messageOf(error).startsWith("NOSCRIPT")) throw error;
-        return connection.send(this.namespace, ["EVAL", SCRIPT, ...rest]);
-      });
-    void this.#run(evaluate, true).then((reply) => batch.settle(reply));
-  }
+  readonly #sendBatch = (): void => {
+    const batch = this.#batch;
+    this.#batch = undefined;
+    if (batch) this.#send("EVALSHA", batch.arguments(SCRIPT_SHA, this.serverTime?.()), (reply) => batch.settle(reply));
+  };
 
-  #run(send: (connection: Connection) => Promise<unknown>, hurried: boolean): Promise<unknown> {
+  #send(name: string, args: string[], listener: Listener): void {
     const connection = this.#connection;
-    if (!connection) return Promise.resolve(undefined);
-    return new Promise((resolve) => {
-      const finish = (reply?: unknown) => {
-        if (!this.#abandon.delete(finish)) return;
-        if (hurried) this.#heard();
-        resolve(reply);
-      };
-      this.#abandon.add(finish);
-      if (hurried) this.#expect();
-      send(connection).then(finish, (error) => this.#fail(connection, error));
+    if (!connection) return listener(undefined);
+    this.#waiting.add(listener);
+    this.#watchdog.asked();
+    const onReply = (reply: unknown) => this.#answer(listener, reply);
+    const onError = (error: unknown) => this.#fail(connection, error);
+    connection.send(name, args).then(onReply, (error) => {
+      // A script that was not found has not run, so this is the one failure that is safe to repeat.
+      if (messageOf(error).startsWith("NOSCRIPT")) connection.send("EVAL", args.with(0, SCRIPT)).then(onReply, onError);
+      else onError(error);
     });
   }
 
-  #awaited = 0;
-  #strikes = 0;
-  /** One timer for all: Redis has failed when it has owed us an answer for a whole timeout and sent none. */
-  readonly #watchdog = setTimeout(() => setImmediate(() => this.#strike()), HALF_TIMEOUT_MS).unref();
-
-  #expect(): void {
-    if (this.#awaited++ === 0) this.#watchdog.refresh();
+  #answer(listener: Listener, reply: unknown): void {
+    if (!this.#waiting.delete(listener)) return;
+    this.#watchdog.answered();
+    listener(reply);
   }
 
-  #heard(): void {
-    this.#strikes = 0;
-    if (--this.#awaited > 0) this.#watchdog.refresh();
-  }
-
-  #strike(): void {
-    if (this.#awaited === 0 || !this.#connection) return;
-    if (++this.#strikes < 2) this.#watchdog.refresh();
-    else this.#fail(this.#connection, new Error(`no answer within ${2 * HALF_TIMEOUT_MS} ms`));
-  }
-
-  #fail(connection: Connection, error: unknown): void {
+  #fail(connection: Connection | undefined, error: unknown): void {
     if (this.#connection !== connection) return;
     this.#drop();
     this.#startOutage(error);
@@ -128,7 +113,7 @@ export class Link {
   #drop(): void {
     this.#connection?.destroy();
     this.#connection = undefined;
-    for (const giveUp of this.#abandon) giveUp();
+    for (const listener of this.#waiting) this.#answer(listener, undefined);
   }
 
   #startOutage(error: unknown): void {
@@ -148,15 +133,15 @@ export class Link {
     // A fault that matters also fails a command or the heartbeat; these are kept only to name a cause.
     const connection = openConnection(this.#target, (error) => (cause ??= error));
     // A write, because a replica or a full server answers reads.
-    const probe = ["SET", `${this.namespace}probe`, "1", "PX", "1000"];
+    const probe = [`${this.namespace}probe`, "1", "PX", "1000"];
     try {
       await Promise.race([
-        connection.ready.then(() => connection.send(this.namespace, probe)),
+        connection.ready.then(() => connection.send("SET", probe)),
         new Promise((_, reject) => (timer = setTimeout(reject, CONNECT_TIMEOUT_MS, new Error("no answer")))),
       ]);
     } catch (error) {
       connection.destroy();
-      return BAD_LOGIN.test(messageOf(cause)) ? cause : error;
+      return cause ?? error;
     } finally {
       clearTimeout(timer);
     }

@@ -75,7 +75,7 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
     const before = await calls("evalsha");
     await atOnce(100, () => limiter.recordFailure(IP));
     await times(100, () => limiter.attempt(IP, expect.unreachable));
-    expect(await calls("evalsha")).toBe(before + 1);
+    expect(await calls("evalsha")).toBe(before + 2);
     await server.command("SCRIPT", "FLUSH");
     expect([(await createAuthLimiter({ redis }).check(IP)).allowed, redis.isAvailable]).toEqual([false, true]);
   });

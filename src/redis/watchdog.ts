@@ -1,0 +1,34 @@
+/**
+ * Barks when answers have been owed for a whole timeout and none has come. It waits in two halves, with a turn of the
+ * event loop after each, so that a stall of our own is not blamed on the other side.
+ */
+export class Watchdog {
+  readonly #timer: NodeJS.Timeout;
+  readonly #bark: () => void;
+  #owed = 0;
+  #silentHalves = 0;
+
+  constructor(timeoutMs: number, bark: () => void) {
+    this.#bark = bark;
+    this.#timer = setTimeout(() => setImmediate(() => this.#look()), timeoutMs / 2).unref();
+  }
+
+  get owed(): number {
+    return this.#owed;
+  }
+
+  asked(): void {
+    if (this.#owed++ === 0) this.#timer.refresh();
+  }
+
+  answered(): void {
+    this.#silentHalves = 0;
+    if (--this.#owed > 0) this.#timer.refresh();
+  }
+
+  #look(): void {
+    if (this.#owed === 0) return;
+    if (++this.#silentHalves < 2) this.#timer.refresh();
+    else this.#bark();
+  }
+}
