@@ -8,17 +8,19 @@ export const hookRequest = (from) =>
   `POST /hooks/wake HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer wrong\r\nX-Forwarded-For: ${from}\r\nContent-Length: 12\r\n\r\n{"text":"x"}`;
 
 /** Sends requests over keep-alive sockets, `depth` at a time on each, and counts the answers by status. */
-export async function httpLoad(port, nextRequest, { count, ms = 60_000, sockets = 32, depth = 1, localAddress }) {
+export async function httpLoad(port, nextRequest, { count, ms = 60_000, sockets = 32, depth = 1, perSecond }) {
   const statuses = {};
-  const deadline = performance.now() + ms;
+  const [startedAt, deadline] = [performance.now(), performance.now() + ms];
   let left = count;
   const isOver = () => left <= 0 || performance.now() > deadline;
   const useOneSocket = () =>
     new Promise((resolve) => {
-      const socket = connect({ port, host: "127.0.0.1", noDelay: true, localAddress }).setEncoding("latin1");
+      const socket = connect({ port, host: "127.0.0.1", noDelay: true }).setEncoding("latin1");
       let [awaited, carried] = [0, ""];
       const send = () => {
         if (isOver()) return socket.destroy();
+        if (perSecond && count - left > ((performance.now() - startedAt) * perSecond) / 1000)
+          return setTimeout(send, 1 + (Math.random() * sockets * 1000) / perSecond);
         left -= awaited = depth;
         socket.write(depth === 1 ? nextRequest() : nextRequest().repeat(depth), "latin1");
       };

@@ -34,8 +34,12 @@ export async function rounds(count, contenders) {
 }
 
 /** A process of its own. `ask` sends it a message and waits for its answer. */
-export function start(script, args = [], { node = [], env, stdio = ["ignore", "ignore", "inherit"], ...options } = {}) {
-  const execArgv = ["--expose-gc", "--import", here("workers/probe.mjs"), ...node];
+export function start(
+  script,
+  args = [],
+  { node = [], execArgv: before = [], env, stdio = ["ignore", "ignore", "inherit"], ...options } = {},
+) {
+  const execArgv = [...before, "--expose-gc", "--import", here("workers/probe.mjs"), ...node];
   const child = fork(script, args.map(String), {
     execArgv,
     stdio: [...stdio, "ipc"],

@@ -106,16 +106,30 @@ export async function* openclaw() {
   };
 
   const flood = await worker("flood");
-  const slowest = await rounds(
-    5,
-    both(async (port) => {
-      const [, times] = await Promise.all([
-        flood.ask({ port, ms: 3500 }),
-        healthCalls(port, { count: 1e6, ms: 3000, options: GOOD_CLIENT }),
-      ]);
-      return percentile(times, 0.99);
-    }),
-  );
-  const work = "Shield: a good client's 99th percentile in a flood";
-  yield { work, unit: "ms", ...slowest, peer, kind: "timesLess", goal: 10, chart: work };
+  // Unpaced, the shield draws a flood many times the size, which takes a small machine's cores from everyone.
+  for (const [perSecond, size] of [
+    [5000, "of up to 5,000 hooks a second"],
+    [undefined, "as fast as it is answered"],
+  ]) {
+    const slowest = await rounds(
+      5,
+      both(async (port) => {
+        const [, times] = await Promise.all([
+          flood.ask({ port, ms: 2500, perSecond }),
+          healthCalls(port, { count: 1e6, ms: 2000, options: GOOD_CLIENT }),
+        ]);
+        return percentile(times, 0.99);
+      }),
+    );
+    const work = `Shield: a good client's 99th percentile, in a flood ${size}`;
+    yield {
+      work,
+      unit: "ms",
+      ...slowest,
+      peer,
+      kind: "timesLess",
+      goal: 10,
+      chart: !perSecond && "Shield: a good client's p99 in a flood",
+    };
+  }
 }

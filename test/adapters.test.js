@@ -121,6 +121,13 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve
     });
   });
 
+  test("a proxy's header cannot be pushed out of sight to make a client local", async () => {
+    const { post } = await setUp();
+    const padding = Array.from({ length: 1100 }, (_, index) => [`h${index}`, ""]);
+    const headers = { host: "localhost", ...Object.fromEntries(padding), "x-forwarded-for": from };
+    expect((await post("/write", { from: undefined, headers })).status).not.toBe(200);
+  });
+
   test("of 200 at once, 10 wrong ones are verified and all right ones pass", async () => {
     const { post, calls } = await setUp();
     const race = async (options) =>

@@ -124,7 +124,7 @@ describe("reading", () => {
   ])("%j is refused: %s", (text, message, files) => expect(() => load(text, { files })).toThrow(message));
 
   test("size, depth and encoding have clear limits", () => {
-    const nested = (depth) => "{a:".repeat(depth) + "1" + "}".repeat(depth);
+    const nested = (depth) => `${"{a:".repeat(depth)}1${"}".repeat(depth)}`;
     expect([load(nested(64)).port, load("{$include:'0.json'}", { files: chain(10) }).port]).toEqual([18_789, 18_789]);
     expect(() => load(nested(65))).toThrow("more than 64 levels");
     expect(() => load("{}".padEnd(4 * 2 ** 20 + 1))).toThrow("larger than 4 MiB");

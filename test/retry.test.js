@@ -13,7 +13,11 @@ const DATE = "Sat, 02 Jan 2027 00:00:00 GMT";
 /** Moves a clock on by each wait, a little short of it as real timers can be. */
 const skipping = (clock) => ({
   now: clock.now,
-  after: (ms, task) => (clock.advance(Math.max(1, ms - 1)), setImmediate(task), () => {}),
+  after(ms, task) {
+    clock.advance(Math.max(1, ms - 1));
+    setImmediate(task);
+    return () => {};
+  },
 });
 
 test.each([

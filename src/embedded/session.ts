@@ -14,15 +14,20 @@ import {
 } from "../wire/frames.ts";
 import type { Admission } from "./admission.ts";
 import type { Dispatcher } from "./methods.ts";
+import { Outbox } from "./outbox.ts";
+
+const FRAMES_PER_TURN = 256;
 
 /** One authenticated WebSocket connection. */
 export class Session {
   readonly admission: Admission;
   readonly client: Client;
-  /** Whether the connection would still be allowed its `Origin`. */
+  /** Kept to tell whether a later config still allows its `Origin`. */
   readonly headers: { readonly origin?: string | undefined; readonly host?: string | undefined };
   readonly #ws: WebSocket;
+  readonly #outbox: Outbox;
   readonly #dispatcher: Dispatcher;
+  #frames = 0;
   #eventCount = 0;
   #closing = false;
   #awaitsPong = false;
@@ -35,6 +40,7 @@ export class Session {
     dispatcher: Dispatcher,
   ) {
     this.#ws = ws;
+    this.#outbox = new Outbox(ws);
     this.admission = admission;
     this.client = client;
     this.headers = headers;
@@ -45,6 +51,7 @@ export class Session {
   }
 
   readonly receive = (data: Buffer): void => {
+    if (++this.#frames % FRAMES_PER_TURN === 0) this.#yieldTurn();
     if (this.#closing) return;
     if (hasMoreValuesThan(data, INPUT_LIMITS.valuesPerFrame)) return this.close(CLOSES.tooManyValues);
     const frame = parseJson(data.toString());
@@ -66,15 +73,15 @@ export class Session {
 
   send(text: string): void {
     if (this.#ws.readyState !== this.#ws.OPEN) return;
-    if (this.#ws.bufferedAmount > INPUT_LIMITS.unreadOutputBytes) this.close(CLOSES.slowConsumer);
-    else this.#ws.send(text);
+    if (this.#outbox.unreadBytes > INPUT_LIMITS.unreadOutputBytes) this.close(CLOSES.slowConsumer);
+    else this.#outbox.send(text);
   }
 
   /** Takes no more requests from now on, but lets the reply to the one that caused this go out first. */
   close([code, reason]: Close): void {
     if (this.#closing) return;
     this.#closing = true;
-    setImmediate(() => this.#ws.close(code, reason));
+    setImmediate(() => this.#outbox.close(code, reason));
   }
 
   /** Drops a peer that has not answered the last ping, and sends the next. */
@@ -82,6 +89,12 @@ export class Session {
     if (this.#awaitsPong) this.#ws.terminate();
     else this.#ws.ping();
     this.#awaitsPong = true;
+  }
+
+  /** Node would read megabytes from one busy socket before it looked at any other. */
+  #yieldTurn(): void {
+    this.#ws.pause();
+    setImmediate(() => this.#ws.resume());
   }
 
   #reply(id: string, method: string, reply: Reply): void {

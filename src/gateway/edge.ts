@@ -1,9 +1,10 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
-import { formatAddress, parseAddress } from "../identity/address.ts";
-import { attribute } from "../identity/attribution.ts";
-import { asHttpCaller, asPage, type Client } from "../identity/client.ts";
+import { formatAddress, isLoopback } from "../identity/address.ts";
+import { identify, peerOf } from "../identity/attribution.ts";
+import { asHttpCaller, asPage, type Client, clientAt } from "../identity/client.ts";
+import { anyContains } from "../identity/range.ts";
 import { BAD_REQUEST, bearerOf, INTERNAL_ERROR, LIVE, send, TOO_MANY_SOCKETS, UNATTRIBUTED } from "../wire/http.ts";
 import { messageOf } from "../wire/text.ts";
 import type { Backend } from "./backend.ts";
@@ -30,9 +31,10 @@ export class Edge {
 
   readonly onConnection = (socket: Socket): void => {
     const { lobby, settings } = this.#site;
-    const peer = parseAddress(socket.remoteAddress ?? "");
+    const peer = peerOf({ socket });
     // A proxy's sockets belong to its clients, who are not known until they ask for an upgrade.
-    const client = peer && attribute(peer, {}, { ...settings.trust, loopbackMustForward: true });
+    const client =
+      peer && !anyContains(settings.trust.trustedProxies, peer) ? clientAt(peer, isLoopback(peer)) : undefined;
     if (!lobby.enter(socket, client && lobbyKey(client, settings.rateLimit.exemptLoopback))) {
       refuseSocket(socket, TOO_MANY_SOCKETS);
     }
@@ -72,7 +74,7 @@ export class Edge {
     const path = pathOf(req.url);
     if (path === undefined) return send(res, BAD_REQUEST);
     const isOurs = isUnder(path, OPERATOR_PATH);
-    const client = this.#identify(req) ?? (isOurs ? this.#localAdmin(req) : undefined);
+    const client = identify(req, this.#site.settings.trust) ?? (isOurs ? this.#localAdmin(req) : undefined);
     if (!client) return send(res, LIVENESS_PATHS.includes(path) ? LIVE : this.#unattributed(req));
     const exchange = { req, res, client, path };
     return isOurs ? this.#operatorRoutes(exchange) : this.#backend.request(exchange);
@@ -81,7 +83,7 @@ export class Edge {
   #routeUpgrade(req: IncomingMessage, socket: Duplex, head: Buffer): unknown {
     const { lobby, settings } = this.#site;
     const path = pathOf(req.url);
-    const sender = this.#identify(req);
+    const sender = identify(req, this.#site.settings.trust);
     const client = sender && asPage(sender, req.headers.origin);
     const hasRoom = lobby.enter(socket, client && lobbyKey(client, settings.rateLimit.exemptLoopback));
     if (!client) return refuseSocket(socket, this.#unattributed(req));
@@ -90,21 +92,16 @@ export class Edge {
     return this.#backend.upgrade({ req, socket, head, client, path });
   }
 
-  #identify(req: IncomingMessage, trust = this.#site.settings.trust): Client | undefined {
-    const peer = parseAddress(req.socket.remoteAddress ?? "");
-    return peer && attribute(peer, req.headers, trust);
-  }
-
   /** Where loopback is a proxy that must name its clients, the local commands name nobody, but hold the admin token. */
   #localAdmin(req: IncomingMessage): Client | undefined {
-    const client = this.#identify(req, NO_TRUST);
+    const client = identify(req, NO_TRUST);
     return client && this.#site.isAdmin(asHttpCaller(client, req.headers), bearerOf(req.headers.authorization))
       ? client
       : undefined;
   }
 
   #unattributed(req: IncomingMessage) {
-    const peer = parseAddress(req.socket.remoteAddress ?? "");
+    const peer = peerOf(req);
     const setting = this.#backend.upstream ? "--trusted-proxy" : "gateway.trustedProxies";
     if (peer) this.#site.guard.emit({ type: "unattributed", peer: formatAddress(peer), setting });
     return UNATTRIBUTED;

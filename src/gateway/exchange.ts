@@ -53,23 +53,24 @@ export function refuseSocket(socket: Duplex, answer: HttpAnswer): void {
 /** A body's JSON value, or the answer that refuses it. Nothing past the limit is kept. */
 export function readJson(req: IncomingMessage, maxBytes: number, clock: Clock): Promise<Body | HttpAnswer> {
   return new Promise((resolve) => {
-    let chunks: Buffer[] = [];
+    // One growing buffer, because a list of one-byte chunks would weigh a hundred times the body.
+    let bytes = Buffer.alloc(0);
     let size = 0;
     const finish = (result: Body | HttpAnswer) => {
       cancelTimer();
-      req.off("data", take).off("end", parse);
-      chunks = [];
+      req.off("data", take).off("end", parse).off("error", giveUp);
       resolve(result);
     };
     const refuse = (status: number, error: string, headers?: HttpAnswer["headers"]) =>
       finish(json(status, { ok: false, error }, headers));
     const take = (chunk: Buffer) => {
-      size += chunk.length;
-      if (size > maxBytes) refuse(413, "payload too large");
-      else chunks.push(chunk);
+      const needed = size + chunk.length;
+      if (needed > maxBytes) return refuse(413, "payload too large");
+      if (needed > bytes.length) bytes = Buffer.concat([bytes], Math.min(maxBytes, 2 * needed));
+      size += chunk.copy(bytes, size);
     };
     const parse = () => {
-      const text = utf8.decode(Buffer.concat(chunks));
+      const text = utf8.decode(bytes.subarray(0, size));
       const value = parseJson(text.trim() || "{}");
       if (value === undefined) refuse(400, "body is not valid JSON");
       else finish({ text, value });

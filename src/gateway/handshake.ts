@@ -24,9 +24,8 @@ const acceptor = new WebSocketServer({
   clientTracking: false,
   autoPong: false,
   maxPayload: INPUT_LIMITS.frameBytesBeforeAuth,
-  // Each fragment or chunk is an object, so a frame sent a byte at a time would weigh a hundred times its size.
-  maxBufferedChunks: 32 * 1024,
-  maxFragments: 8 * 1024,
+  maxBufferedChunks: INPUT_LIMITS.framePiecesBeforeAuth,
+  maxFragments: INPUT_LIMITS.framePiecesBeforeAuth,
 } as ServerOptions);
 
 /** A WebSocket from its upgrade until its connect is answered. */
@@ -39,6 +38,7 @@ export class Handshake {
   readonly #site: Site;
   readonly #socket: Duplex;
   readonly #generation: number;
+  #frames = 0;
   #connectId: string | undefined;
   #backlog: [data: Buffer, isBinary: boolean][] = [];
   #onFrame: FrameListener = this.#takeEarly;
@@ -58,7 +58,7 @@ export class Handshake {
     site.lobby.onTimeout(socket, () => this.close(CLOSES.normal));
     // `ws` has already closed the socket with the right code by the time it reports a bad frame.
     ws.on("error", ignore);
-    ws.on("ping", answerPing);
+    ws.on("ping", answerPing).on("ping", this.#countFrame).on("pong", this.#countFrame);
     ws.on("message", (data: Buffer, isBinary) => this.#safely(() => this.#onFrame(data, isBinary)));
   }
 
@@ -88,13 +88,21 @@ export class Handshake {
   /** Ends the handshake: the limits for strangers are lifted, and frames, those that waited first, go to `onFrame`. */
   admit(onFrame: FrameListener): void {
     this.#site.lobby.leave(this.#socket);
-    // `ws` has no public way to change this on an open socket.
-    (this.ws as unknown as { _receiver: { _maxPayload: number } })._receiver._maxPayload = INPUT_LIMITS.frameBytes;
+    // `ws` has no public way to change these on an open socket.
+    const { frameBytes, framePieces } = INPUT_LIMITS;
+    const limits = { _maxPayload: frameBytes, _maxFragments: framePieces, _maxBufferedChunks: framePieces };
+    Object.assign((this.ws as unknown as { _receiver: object })._receiver, limits);
+    this.ws.off("ping", this.#countFrame).off("pong", this.#countFrame);
     this.#onFrame = onFrame;
     for (const [data, isBinary] of this.#backlog.splice(0)) onFrame(data, isBinary);
   }
 
+  readonly #countFrame = (): void => {
+    if (++this.#frames === INPUT_LIMITS.framesBeforeAuth) this.ws.terminate();
+  };
+
   #takeEarly(data: Buffer, isBinary: boolean): unknown {
+    this.#countFrame();
     if (!this.isOpen) return;
     if (this.#connectId !== undefined) {
       if (this.#backlog.push([data, isBinary]) > INPUT_LIMITS.framesBehindConnect) this.close(CLOSES.tooManyFrames);

@@ -7,7 +7,15 @@ export const INPUT_LIMITS = {
   frameBytes: 25 * MIB,
   /** A frame of nothing but brackets or commas takes twenty times its size to hold. */
   valuesPerFrame: 1_000_000,
+  /** Each fragment or chunk is an object, so a frame sent a byte at a time would weigh a hundred times its size. */
+  framePiecesBeforeAuth: 64,
+  framePieces: 32 * KIB,
+  /** Pipelined requests that wait for an earlier answer: on one connection, and on all. */
+  queuedRequests: 256,
+  queuedRequestsInAll: 4096,
   framesBehindConnect: 15,
+  /** Of any kind: pings and pongs too, and what follows a refusal. */
+  framesBeforeAuth: 64,
   unreadOutputBytes: 50 * MIB,
   unauthenticatedMs: 15_000,
   unauthenticatedPerKey: 256,

@@ -1,7 +1,9 @@
 import { once } from "node:events";
-import { createServer, type Server } from "node:http";
+import { createServer, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo, Socket } from "node:net";
+import { MAX_HEADERS } from "../identity/attribution.ts";
 import type { Edge } from "./edge.ts";
+import { INPUT_LIMITS } from "./input-limits.ts";
 
 /** Longer than the 60 s for which nginx keeps an idle upstream connection, so that it is never us who closes one. */
 const KEEP_ALIVE_MS = 65_000;
@@ -10,7 +12,9 @@ const BACKLOG = 4096;
 /** The listening sockets, and every connection that they have accepted. */
 export class Listener {
   readonly #edge: Edge;
-  readonly #sockets = new Set<Socket>();
+  /** For each, how many of its requests wait behind another. */
+  readonly #sockets = new Map<Socket, number>();
+  #queuedInAll = 0;
   #servers: Server[] = [];
   #onEmpty: (() => void) | undefined;
 
@@ -55,22 +59,41 @@ export class Listener {
         };
       });
     }
-    for (const socket of this.#sockets) socket.destroy();
+    for (const socket of this.#sockets.keys()) socket.destroy();
   }
 
   #createServer(): Server {
     const edge = this.#edge;
-    const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, edge.onRequest).on("upgrade", edge.onUpgrade);
-    // Node would drop headers past a count without a word, and the one dropped could be the proxy's. Size still bounds them.
-    server.maxHeadersCount = 0;
-    return server.on("connection", (socket) => {
-      this.#sockets.add(socket);
+    const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (req, res) => {
+      if (res.socket || this.#mayQueue(req.socket, res)) edge.onRequest(req, res);
+      else req.socket.destroy();
+    });
+    server.maxHeadersCount = MAX_HEADERS;
+    return server.on("upgrade", edge.onUpgrade).on("connection", (socket) => {
+      this.#sockets.set(socket, 0);
       socket.on("close", () => {
+        this.#queuedInAll -= this.#sockets.get(socket) ?? 0;
         this.#sockets.delete(socket);
         edge.onClose(socket);
         if (this.#sockets.size === 0) this.#onEmpty?.();
       });
       edge.onConnection(socket);
     });
+  }
+
+  /** Node parses all that a pipelining client sends, and keeps each request until the answers before it are read. */
+  #mayQueue(socket: Socket, res: ServerResponse): boolean {
+    const { queuedRequests, queuedRequestsInAll } = INPUT_LIMITS;
+    if ((this.#sockets.get(socket) ?? 0) >= queuedRequests || this.#queuedInAll >= queuedRequestsInAll) return false;
+    this.#countQueued(socket, 1);
+    res.once("socket", () => this.#countQueued(socket, -1));
+    return true;
+  }
+
+  #countQueued(socket: Socket, change: number): void {
+    const queued = this.#sockets.get(socket);
+    if (queued === undefined) return;
+    this.#sockets.set(socket, queued + change);
+    this.#queuedInAll += change;
   }
 }

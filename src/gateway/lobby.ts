@@ -120,8 +120,8 @@ export function lobbyKey(client: Client, exemptLoopback: boolean): Key | undefin
   return isIPv4(client.address) ? client.address : networkOf(client.address);
 }
 
-/** Strangers get at most a third of the file descriptors, so that a low limit still leaves room for everyone else. */
+/** Strangers get under half of the file descriptors, so that a low limit still leaves room for everyone else. */
 function descriptorShare(): number {
   const limits = process.platform === "linux" ? readFileSync("/proc/self/limits", "utf8") : "";
-  return Math.floor(Number(/Max open files\s+(\d+)/.exec(limits)?.[1] ?? Number.POSITIVE_INFINITY) / 3);
+  return Math.floor(Number(/Max open files\s+(\d+)/.exec(limits)?.[1] ?? Number.POSITIVE_INFINITY) * 0.42);
 }

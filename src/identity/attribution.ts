@@ -12,21 +12,35 @@ export interface ProxyTrust {
 /** Header values by lowercase name, repeats joined with commas, as `node:http` gives them. */
 export type Headers = Readonly<Record<string, string | string[] | undefined>>;
 
-const OTHER_FORWARDING_HEADERS = new Set([
-  "forwarded",
-  "x-real-ip",
-  "tailscale-user-login",
-  "tailscale-user-name",
-  "tailscale-user-profile-pic",
-  "tailscale-funnel-request",
-  "tailscale-headers-info",
-]);
+const FORWARDING_HEADER =
+  /^(x-forwarded-|(forwarded|x-real-ip|tailscale-(user-(login|name|profile-pic)|funnel-request|headers-info))$)/;
 
+/** Asked of every header of every request, so most are dismissed by their first letter. */
 export function isForwardingHeader(lowercaseName: string): boolean {
-  return lowercaseName.startsWith("x-forwarded-") || OTHER_FORWARDING_HEADERS.has(lowercaseName);
+  const initial = lowercaseName[0];
+  return (initial === "x" || initial === "f" || initial === "t") && FORWARDING_HEADER.test(lowercaseName);
+}
+
+/** Node drops headers past a count without a word, and the one dropped could be the proxy's. */
+export const MAX_HEADERS = 128;
+
+/** As much of a `node:http` request as tells who sent it. */
+export interface Arrival {
+  readonly socket: { readonly remoteAddress?: string | undefined };
+  readonly headers: Headers;
+  readonly rawHeaders?: readonly string[];
+}
+
+export function peerOf({ socket }: Pick<Arrival, "socket">): Address | undefined {
+  return parseAddress(socket.remoteAddress ?? "");
 }
 
 /** Who sent a request, for every surface. `undefined` when that cannot be told, which the caller must refuse. */
+export function identify(request: Arrival, trust: ProxyTrust): Client | undefined {
+  const peer = (request.rawHeaders?.length ?? 0) < 2 * MAX_HEADERS ? peerOf(request) : undefined;
+  return peer && attribute(peer, request.headers, trust);
+}
+
 export function attribute(peer: Address, headers: Headers, trust: ProxyTrust): Client | undefined {
   const trusted = anyContains(trust.trustedProxies, peer);
   if (!hasForwardingHeader(headers)) {

@@ -4,8 +4,8 @@ import type { GuardListener } from "../guard/events.ts";
 import { type Attempt, attemptWebhook, Guard } from "../guard/guard.ts";
 import type { AuthRateLimit } from "../guard/policy.ts";
 import { Secret } from "../guard/secret.ts";
-import { formatAddress, parseAddress } from "../identity/address.ts";
-import { attribute, type ProxyTrust } from "../identity/attribution.ts";
+import { formatAddress } from "../identity/address.ts";
+import { identify, type ProxyTrust, peerOf } from "../identity/attribution.ts";
 import { asHttpCaller, type Client, clientFromKey } from "../identity/client.ts";
 import { normalizeOrigin } from "../identity/origin.ts";
 import { parseRanges } from "../identity/range.ts";
@@ -119,11 +119,10 @@ export class Gates {
     };
   }
 
-  identify({ socket, headers }: IncomingMessage): Client | undefined {
-    const peer = parseAddress(socket.remoteAddress ?? "");
-    const client = peer && attribute(peer, headers, this.#trust);
-    if (peer && !client)
-      this.guard.emit({ type: "unattributed", peer: formatAddress(peer), setting: "trustedProxies" });
+  identify(raw: IncomingMessage): Client | undefined {
+    const client = identify(raw, this.#trust);
+    const peer = client ? undefined : peerOf(raw);
+    if (peer) this.guard.emit({ type: "unattributed", peer: formatAddress(peer), setting: "trustedProxies" });
     return client;
   }
 

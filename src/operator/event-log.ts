@@ -5,10 +5,11 @@ import type { Clock } from "../limits/clock.ts";
 import { textKey } from "../limits/key.ts";
 
 const SUM_INTERVAL_MS = 10_000;
-const MAX_SUMS = 1000;
+const MAX_SUBJECTS = 1000;
 /** For each type of event, so that refusals cannot crowd out locks. */
 const LINE_BUDGET = { name: "log", maxRequests: 1000, windowMs: 60_000, maxKeys: 16 };
 
+type Limit = Partial<Record<"type" | "scope" | "rule" | "method", string>>;
 type Line = readonly [level: LogLevel, message: string, fields: Record<string, unknown>];
 
 /** Logs the guard's events. The first of a kind is written at once and its repeats are summed, so a flood stays small. */
@@ -16,7 +17,7 @@ export class EventLog {
   readonly #log: Log;
   readonly #clock: Clock;
   readonly #lines = new Budget(LINE_BUDGET);
-  readonly #sums = new Map<string, { event: GuardEvent; repeats: number }>();
+  readonly #sums = new Map<string, { event: GuardEvent; repeats: number }[]>();
   readonly #omitted = new Map<string, number>();
   #cancelFlush: (() => void) | undefined;
 
@@ -26,22 +27,24 @@ export class EventLog {
   }
 
   readonly hear = (event: GuardEvent): void => {
-    const kind = repeatKeyOf(event);
-    const sum = kind === undefined ? undefined : this.#sums.get(kind);
+    const subject = subjectOf(event);
+    const sums = subject === undefined ? undefined : this.#sums.get(subject);
+    const sum = sums?.find((each) => isRepeat(each.event, event));
     if (sum) {
       sum.event = event;
       sum.repeats++;
       return;
     }
     this.#cancelFlush ??= this.#clock.after(SUM_INTERVAL_MS, () => this.flush());
-    if (kind !== undefined && this.#sums.size < MAX_SUMS) this.#sums.set(kind, { event, repeats: 0 });
+    if (subject !== undefined && (sums || this.#sums.size < MAX_SUBJECTS))
+      this.#sums.set(subject, [...(sums ?? []), { event, repeats: 0 }]);
     this.#write(event, 1);
   };
 
   flush(): void {
     this.#cancelFlush?.();
     this.#cancelFlush = undefined;
-    for (const { event, repeats } of this.#sums.values()) if (repeats > 0) this.#write(event, repeats);
+    for (const { event, repeats } of [...this.#sums.values()].flat()) if (repeats > 0) this.#write(event, repeats);
     for (const [event, count] of this.#omitted)
       this.#log("warn", "too many events to log one by one", { event, count });
     this.#sums.clear();
@@ -52,27 +55,25 @@ export class EventLog {
     if (event.type === "release" && event.cause === "expired") return;
     if (this.#lines.spend(textKey(event.type), this.#clock.now()).allowed) {
       const [level, message, fields] = lineFor(event);
-      this.#log(level, message, { event: event.type, ...fields, count: repeatKeyOf(event) && count });
+      this.#log(level, message, {
+        event: event.type,
+        ...fields,
+        count: subjectOf(event) === undefined ? undefined : count,
+      });
     } else {
       this.#omitted.set(event.type, (this.#omitted.get(event.type) ?? 0) + count);
     }
   }
 }
 
-/** What makes two events repeats of each other. Events without it are each worth a line. */
-function repeatKeyOf(event: GuardEvent): string | undefined {
-  switch (event.type) {
-    case "refusal":
-      return `${event.scope} ${event.rule} ${event.key}`;
-    case "failure":
-      return `${event.scope} failure ${event.client}`;
-    case "write-refusal":
-      return `${event.method} write ${event.key}`;
-    case "unattributed":
-      return event.peer;
-    default:
-      return undefined;
-  }
+/** Whom an event is about, if it is of a type that a client can repeat at will. The others are each worth a line. */
+function subjectOf(event: GuardEvent): string | undefined {
+  if (event.type === "refusal" || event.type === "write-refusal") return event.key;
+  return event.type === "failure" ? event.client : event.type === "unattributed" ? event.peer : undefined;
+}
+
+function isRepeat(a: Limit, b: Limit): boolean {
+  return a.type === b.type && a.scope === b.scope && a.rule === b.rule && a.method === b.method;
 }
 
 /** The fail2ban filter relies on the order of a lock's fields: the address first, a client's own text last. */

@@ -41,8 +41,14 @@ export class Announcements {
       const newest = await this.#link.command<Entries>(["XREVRANGE", this.#key, "+", "-", "COUNT", "1"]);
       this.#lastId = newest && (newest[0]?.[0] ?? "0-0");
     } else {
-      const entries = await this.#link.command<Entries>(
-        ["XRANGE", this.#key, `(${this.#lastId}`, "+", "COUNT", "1000"]);
+      const entries = await this.#link.command<Entries>([
+        "XRANGE",
+        this.#key,
+        `(${this.#lastId}`,
+        "+",
+        "COUNT",
+        "1000",
+      ]);
       for (const [id, [, text = ""]] of entries ?? []) {
         this.#lastId = id;
         const { 0: speaker, 1: announcement } = Object(parseJson(text));

@@ -63,7 +63,13 @@ export class Batch {
     for (const { limit, rows } of this.#tables.values()) {
       const { rule } = limit;
       const max = "maxRequests" in rule ? rule.maxRequests : rule.maxAttempts;
-      const numbers: unknown[] = [[...rows.keys()], max, rule.windowMs, rule.maxKeys, String(Math.max(rule.windowMs, LEASE_MS))];
+      const numbers: unknown[] = [
+        [...rows.keys()],
+        max,
+        rule.windowMs,
+        rule.maxKeys,
+        String(Math.max(rule.windowMs, LEASE_MS)),
+      ];
       if ("lockoutMs" in rule) numbers.push(rule.lockoutMs, rule.distinct, rule.forgiving);
       rules.push(numbers);
       keys.push(...tableKeys(this.#namespace, rule.name));

@@ -23,7 +23,13 @@ function clientFor({ topology, nodes, tls, username, password, sentinelPassword,
   const login = { username, password, tls, protocol: 2, disableClientInfo: true, disconnectTimeout: 0 } as const;
   const once = { lazyConnect: true, enableReadyCheck: false };
   if (topology === "cluster") {
-    return new Cluster([...nodes], { ...once, redisOptions: login, clusterRetryStrategy: never, retryDelayOnFailover: 0, retryDelayOnClusterDown: 0 });
+    return new Cluster([...nodes], {
+      ...once,
+      redisOptions: login,
+      clusterRetryStrategy: never,
+      retryDelayOnFailover: 0,
+      retryDelayOnClusterDown: 0,
+    });
   }
   const single = { ...once, ...login, db: database, retryStrategy: never };
   if (topology === "single") return new Redis({ ...single, ...nodes[0] });

@@ -39,7 +39,9 @@ export class Link {
   #closed = false;
   /** Everyone to whom the current connection owes a reply. */
   readonly #waiting = new Set<Listener>();
-  readonly #watchdog = new Watchdog(TIMEOUT_MS, () => this.#fail(this.#connection, new Error(`no answer within ${TIMEOUT_MS} ms`)));
+  readonly #watchdog = new Watchdog(TIMEOUT_MS, () =>
+    this.#fail(this.#connection, new Error(`no answer within ${TIMEOUT_MS} ms`)),
+  );
 
   constructor(target: Target, onHealth: HealthListener) {
     this.namespace = namespaceOf(target.prefix);

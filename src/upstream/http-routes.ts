@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { type Exchange, readJson } from "../gateway/exchange.ts";
 import { earlyHookAnswer, withHookToken } from "../gateway/http-auth.ts";
 import { INPUT_LIMITS } from "../gateway/input-limits.ts";
@@ -23,6 +24,8 @@ async function judgeAndRelay(
 ): Promise<unknown> {
   const { site, upstream } = shield;
   const { req, res } = exchange;
+  // Pipelined requests take turns, or one connection could hold hundreds of upstream sockets.
+  if (!res.socket) await once(res, "socket");
   // During an outage nothing is compared, so nothing is counted and nothing is given away.
   if (!upstream.isReachable && !(await upstream.checkReachable())) return send(res, GATEWAY_STARTING);
   const follow = (ruling: Ruling, body?: string) =>

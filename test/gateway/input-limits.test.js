@@ -104,6 +104,53 @@ test("a client that never reads is closed as a slow consumer", async () => {
   expect(admin.frames.length).toBeLessThan(70);
 });
 
+test("a reader that falls behind and catches up gets every reply, in order", async () => {
+  let calls = 0;
+  const gateway = await startGateway({
+    modules: [(host) => host.method("count", {}, () => `${++calls}\né`.padEnd(500))],
+  });
+  const admin = await gateway.admin();
+  admin.ws.pause();
+  for (let id = 1; id <= 40_000; id++) admin.ws.send(`{"type":"req","id":"${id}","method":"count"}`);
+  await expect.poll(() => calls).toBe(40_000);
+  admin.ws.resume();
+  await expect.poll(() => admin.frames.length).toBe(40_002);
+  expect(
+    admin.frames.slice(2).filter(({ id, payload }, index) => id !== String(index + 1) || payload.trim() !== `${id}\né`),
+  ).toEqual([]);
+});
+
+test("a frame in hundreds of fragments is refused before authentication, and taken after", async () => {
+  const gateway = await startGateway();
+  const [stranger, admin] = [await gateway.open(), await gateway.admin()];
+  for (const { ws } of [stranger, admin]) {
+    for (let count = 0; count < 200; count++) ws.send(" ", { fin: false });
+    ws.send('{"type":"req","id":"pieces","method":"health"}');
+  }
+  expect([(await stranger.closed).code, (await admin.frame(({ id }) => id === "pieces")).ok]).toEqual([1008, true]);
+});
+
+test("a stranger's pings are answered, but not for ever", async () => {
+  const stranger = await (await startGateway()).open();
+  stranger.ws.ping();
+  await once(stranger.ws, "pong");
+  for (let count = 0; count < 64; count++) stranger.ws.ping();
+  expect((await stranger.closed).code).toBe(1006);
+});
+
+test("requests may be pipelined, up to a limit", async () => {
+  const gateway = await startGateway();
+  const request = "GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n";
+  const modest = await rawSocket(gateway.port, "");
+  for (let round = 1; round <= 25; round++) {
+    modest.socket.write(request.repeat(200));
+    await expect.poll(() => modest.text.split("200 OK").length - 1).toBe(200 * round);
+  }
+  const greedy = await rawSocket(gateway.port, request.repeat(1000));
+  await greedy.closed;
+  expect(greedy.text.split("200 OK").length).toBeLessThan(300);
+});
+
 test("bodies stop at 256 KiB and 1 MiB, declared or chunked", async () => {
   const gateway = await startGateway();
   const sized = (bytes, object) => JSON.stringify(object).padEnd(bytes);

@@ -120,12 +120,13 @@ describe("failed authentication", () => {
   test("thousands of headers cannot push the proxy's own out of sight", async () => {
     const gateway = await startGateway();
     const headers = {
+      host: "localhost",
       ...Object.fromEntries(
         Array.from({ length: 2100 }, (_, index) => [index.toString(36).padStart(2, "_").concat("x"), ""]),
       ),
       "x-forwarded-for": from,
     };
-    expect((await gateway.rpc("status", {}, { headers })).status).toBe(403);
+    expect((await gateway.rpc("status", {}, { headers })).json.error.type).toBe("proxy_attribution_required");
   });
 
   test("the log sums a flood, and holds no credential", async () => {

@@ -173,7 +173,7 @@ describe.skipIf(!REDIS)("Redis: a fleet", () => {
     await redisServer(`${login}\nreplicaof 127.0.0.1 ${master.port}`);
     await inStep(master);
     const watch = [
-      "monitor main 127.0.0.1 " + master.port + " 1",
+      `monitor main 127.0.0.1 ${master.port} 1`,
       "auth-pass main secret",
       "down-after-milliseconds main 500",
       "failover-timeout main 2000",

@@ -136,9 +136,9 @@ export function officialClient(port, { device, tokens = new Map(), patient, ...o
       onEvent: (event) => result.events.push(event),
       onHelloOk: (hello) => resolve(Object.assign(result, { client, hello, hellos: [...result.hellos, hello] })),
       onConnectError: (error) => {
-        if (patient) return;
-        client.stop();
+        if (patient || result.error) return;
         resolve(Object.assign(result, { error }));
+        client.stop();
       },
       ...options,
     });

@@ -57,9 +57,8 @@ export function isListening(port) {
 export function launch(program, args, options = {}) {
   const child = spawn(program, args, { ...options, env: { ...CLEAN_ENV, ...options.env } });
   const running = { child, stdout: "", stderr: "" };
-  for (const name of options.unread ? [] : ["stdout", "stderr"])
-    child[name]?.on("data", (chunk) => (running[name] += chunk));
-  running.exited = once(child, options.unread ? "exit" : "close").then(([code, signal]) => ({
+  for (const name of ["stdout", "stderr"]) child[name]?.on("data", (chunk) => (running[name] += chunk));
+  running.exited = once(child, "close").then(([code, signal]) => ({
     code,
     signal,
     stdout: running.stdout,

@@ -1,0 +1,78 @@
+// A gateway with a capped heap, and the good clients who must not notice what is done to it.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { Agent } from "node:http";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import { lock } from "../bench/load.mjs";
+import { percentile, serve } from "../bench/measure.mjs";
+import { waitFor } from "../test/support/programs.js";
+import { connect, HOOK_TOKEN, http, newDevice, TOKEN, tryConnect } from "../test/support/wire.js";
+
+export const HEAP_CAP = "--max-old-space-size=256";
+const [LOCKED_BEFORE, GOOD] = ["203.0.113.1", "203.0.113.2"];
+
+export const megabytes = (bytes) => `${(bytes / 2 ** 20).toFixed(0)} MB`;
+export const thousands = (count) => Math.round(count).toLocaleString("en-US");
+
+/** The same numbers on every run. */
+export function seededRandom(seed = 20270102) {
+  let state = seed;
+  return (below) => {
+    state = (Math.imul(state, 1_664_525) + 1_013_904_223) >>> 0;
+    return Math.floor((state / 2 ** 32) * below);
+  };
+}
+
+/** Starts the gateway and its good clients. `lift` stops them, checks that they lost nothing, and sums up how they fared. */
+export async function besiege({ args, node = [], stderr = "ignore", keepsFirstLock = true, ...options } = {}) {
+  const gateway = await serve(args, { node: [HEAP_CAP, ...node], stdio: ["ignore", "pipe", stderr], ...options });
+  const { port } = gateway;
+  const delivered = new Set();
+  createInterface(gateway.child.stdout).on("line", (line) => delivered.add(JSON.parse(line).body.text));
+  await lock(port, LOCKED_BEFORE);
+
+  const device = newDevice();
+  const { deviceToken } = (await connect(port, { token: TOKEN, device })).hello.auth;
+  const standing = await connect(port, { from: GOOD, device, deviceToken });
+  const agent = new Agent({ keepAlive: true });
+  const waits = [];
+  let isOver = false;
+  const working = (async () => {
+    for (; !isOver; await sleep(20)) {
+      const startedAt = performance.now();
+      standing.frames.length = 0;
+      assert.equal((await standing.call("status"))?.ok, true, "the paired device's call");
+      assert.equal(await tryConnect(port, { from: GOOD, device, deviceToken }), "ok", "the paired device's reconnect");
+      const { status } = await http(port, "/hooks/wake", {
+        from: GOOD,
+        bearer: HOOK_TOKEN,
+        body: { text: `hook ${waits.length}` },
+        agent,
+      });
+      assert.equal(status, 200, "the good sender's webhook");
+      waits.push(performance.now() - startedAt);
+    }
+  })();
+  working.catch(() => {});
+
+  const api = async (action, body = {}) => {
+    const { adminToken } = JSON.parse(readFileSync(join(gateway.directory, "gateway.json"), "utf8"));
+    return (await http(port, `/gatewarden/api/${action}`, { bearer: adminToken, body })).json;
+  };
+  async function lift() {
+    await waitFor("the good clients", () => Promise.race([working, waits.length > 2]));
+    isOver = true;
+    await working;
+    await waitFor("every acknowledged webhook", () => delivered.size === waits.length);
+    if (keepsFirstLock)
+      assert.equal(
+        await tryConnect(port, { from: LOCKED_BEFORE, token: TOKEN }),
+        "AUTH_RATE_LIMITED",
+        "the lock set beforehand",
+      );
+    return `good clients: ${thousands(waits.length)} rounds, none lost, p99 ${percentile(waits, 0.99).toFixed(0)} ms`;
+  }
+  return { ...gateway, api, lift, liveBytes: () => gateway.ask("live bytes") };
+}

@@ -1,0 +1,34 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { join } from "node:path";
+import { start } from "../bench/measure.mjs";
+import { ROOT, run } from "../test/support/programs.js";
+import { HEAP_CAP, megabytes, thousands } from "./besieged.mjs";
+
+export async function library(scale) {
+  const total = scale(5_000_000, 1_000_000);
+  const { child, exited } = start(join(ROOT, "siege/library-worker.mjs"), [total], { node: [HEAP_CAP] });
+  const [{ fifths, colliding, left, stillWorks }] = await Promise.race([
+    once(child, "message"),
+    exited.then(() => assert.fail("it died")),
+  ]);
+  assert.ok(stillWorks && fifths[4].bytes < 1.1 * fifths[1].bytes, "memory stays flat");
+  assert.ok(left < 2 ** 20, "memory is given back");
+  const each = fifths.map(({ nanoseconds }) => nanoseconds.toFixed(0)).join(", ");
+  return `${thousands(total)} clients at ${each} ns by fifths; colliding keys ${colliding.nanoseconds.toFixed(0)} ns; ${megabytes(fifths[4].bytes)} held, ${megabytes(Math.max(0, left))} afterwards`;
+}
+
+/** The tests' own fuzzers, for longer. */
+export async function fuzz(scale) {
+  const runs = scale(1_000_000, 50_000);
+  const args = [
+    "node_modules/vitest/vitest.mjs",
+    "run",
+    "--testTimeout=600000",
+    "test/identity",
+    "test/gateway/handshake",
+  ];
+  const { code, stdout, stderr } = await run(process.execPath, args, { cwd: ROOT, env: { FUZZ_RUNS: String(runs) } });
+  assert.equal(code, 0, stdout + stderr);
+  return `${thousands(runs)} addresses, ${thousands(runs / 10)} chains, ${thousands(runs / 4)} origins and ${thousands(runs / 50)} connect frames, no fault`;
+}
