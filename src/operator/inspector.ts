@@ -12,7 +12,7 @@ import { VERSION } from "../version.ts";
 import { invalidRequest, RpcError } from "../wire/errors.ts";
 import type { History } from "./history.ts";
 import type { BucketEntry, CountEntry, Explanation, LockEntry, Status, TableEntry, UpstreamLock } from "./reports.ts";
-import { bucketsOf, type Target } from "./target.ts";
+import { bucketsOf, placesOf, type Target } from "./target.ts";
 
 const BUCKETS_EXPLAINED: Page = { offset: 0, limit: 20 };
 
@@ -70,18 +70,13 @@ export async function status(
 }
 
 export async function explain(inspected: Inspected, target: Target): Promise<Explanation> {
-  if (target.kind !== "client") throw new RpcError(invalidRequest("explain takes one client, not a range"));
   const { guard } = inspected.site;
-  const { client, label } = target;
-  const claims = SCOPES.flatMap((name) =>
-    name === "webhook" && client.name !== undefined ? [] : guard.scope(name).claimsOf(client),
-  );
-  const secret = guard.scope("shared-secret");
-  const spared = (rule: Rule) => rule.kind === "global" && secret.isRegular(secret.keyOf(client));
+  const { label } = target;
+  const places = SCOPES.flatMap((name) => placesOf(guard.scope(name), target));
+  if (places.length === 0)
+    throw new RpcError(invalidRequest("explain takes one client or one IPv6 /64, not any other range"));
   const standings = await Promise.all(
-    claims
-      .filter(({ lockout }) => !spared(lockout))
-      .map(async ({ lockout, key }) => [lockout, await guard.store.standing(lockout, key)] as const),
+    places.map(async ([rule, key]) => [rule, await guard.store.standing(rule, key)] as const),
   );
   const buckets = await pageAcross(
     [...guard.budgets],
@@ -96,11 +91,11 @@ export async function explain(inspected: Inspected, target: Target): Promise<Exp
     ...locks.filter(({ observed }) => !observed).map(({ retryAfterMs }) => retryAfterMs),
     ...buckets.entries.filter(({ used, maxRequests }) => used >= maxRequests).map(({ resetsInMs }) => resetsInMs),
   );
-  const group = claims.find(({ lockout }) => lockout.kind === "group");
+  const groups = places.filter(([{ kind }]) => kind === "group").map(([rule, key]) => rule.label(key));
   return {
     key: label,
-    group: group ? group.lockout.label(group.key) : null,
-    exempt: secret.claimsOf(client).length === 0,
+    group: groups.find((group) => group !== label) ?? null,
+    exempt: !places.some(([{ scope }]) => scope === "shared-secret"),
     limited: freeInMs > 0,
     freeInMs,
     locks,

@@ -1,7 +1,8 @@
-import { formatAddress, parseAddress } from "../identity/address.ts";
+import type { Rule, Scope } from "../guard/scope.ts";
+import { formatAddress, networkOf, parseAddress } from "../identity/address.ts";
 import { type Client, clientFromKey, namedClient, PAGE_PREFIX } from "../identity/client.ts";
 import { contains, parseRange, type Range } from "../identity/range.ts";
-import type { Key } from "../limits/key.ts";
+import { type Key, textKey } from "../limits/key.ts";
 import { invalidRequest, RpcError } from "../wire/errors.ts";
 
 export const ALL = "*";
@@ -33,6 +34,20 @@ export function parseTarget(given: string): Target {
   throw new RpcError(
     invalidRequest("the client must be an address, a CIDR range, an origin such as https://example.com, or a node id"),
   );
+}
+
+/** The rules of a scope that can limit a target, each with its key there. A range has some only if it is a group. */
+export function placesOf(scope: Scope, target: Target): (readonly [Rule, Key])[] {
+  if (target.kind !== "client") {
+    const network = target.kind === "range" && target.range.bits === 64 ? networkOf(target.range.base) : undefined;
+    return scope.rules.flatMap((rule) => (network && rule.kind === "group" ? [[rule, network] as const] : []));
+  }
+  const { client, label } = target;
+  if (client.name !== undefined && client.origin === undefined)
+    return scope.rules.map((rule) => [rule, textKey(label)]);
+  if (client.name !== undefined && scope.name === "webhook") return [];
+  const isSpared = (rule: Rule) => rule.kind === "global" && scope.isRegular(scope.keyOf(client));
+  return scope.claimsOf(client).flatMap(({ lockout, key }) => (isSpared(lockout) ? [] : [[lockout, key] as const]));
 }
 
 /** Picks a target's write buckets, whose keys are an address or `device@address`. */

@@ -3,12 +3,11 @@ import { SCOPES } from "../guard/policy.ts";
 import type { Rule, Scope } from "../guard/scope.ts";
 import { formatAddress, isIPv4 } from "../identity/address.ts";
 import { contains } from "../identity/range.ts";
-import { textKey } from "../limits/key.ts";
 import type { Pick } from "../limits/lockout.ts";
 import type { Store } from "../limits/store.ts";
 import { type Inspected, upstreamLockOf } from "./inspector.ts";
 import type { Unlocked } from "./reports.ts";
-import { bucketsOf, parseTarget, type Target } from "./target.ts";
+import { bucketsOf, parseTarget, placesOf, type Target } from "./target.ts";
 
 const ENTRIES_LISTED = 50;
 
@@ -56,12 +55,7 @@ function picksIn(scope: Scope, target: Target): (readonly [Rule, Pick])[] {
     });
     return scope.rules.map((rule) => [rule, (key) => key.text === undefined && contains(rangeFor(rule), key)]);
   }
-  const { client } = target;
-  if (client.name !== undefined && client.origin === undefined)
-    return scope.rules.map((rule) => [rule, textKey(target.label)]);
   // The lock on everyone stays for the others; this client is let past it.
-  scope.welcome(scope.keyOf(client));
-  return scope
-    .claimsOf(client)
-    .flatMap(({ lockout, key }) => (lockout.kind === "global" ? [] : [[lockout, key] as const]));
+  scope.welcome(scope.keyOf(target.client));
+  return placesOf(scope, target);
 }

@@ -49,7 +49,7 @@ export function explanationLines(report: Explanation): string[] {
     ),
     ...upstreamLines(report.upstreamLock),
     ...(recentFailures.length > 0 ? ["Recent failures:"] : []),
-    ...recentFailures.map(({ time, scope, route }) => `  ${time}  ${scope}  ${route}`),
+    ...folded(recentFailures.map(({ time, scope, route }) => `  ${time.replace(/\.\d+/, "")}  ${scope}  ${route}`)),
   ];
 }
 
@@ -64,6 +64,13 @@ export function unlockLines({ target, released, entries, everywhere, upstreamLoc
     ...(everywhere ? [] : ["Redis is unavailable, so only this gateway was unlocked. Run this again when it is back."]),
     ...upstreamLines(upstreamLock),
   ];
+}
+
+/** Each line once, with its count if it repeats. */
+function folded(lines: readonly string[]): string[] {
+  const counts = new Map<string, number>();
+  for (const line of lines) counts.set(line, (counts.get(line) ?? 0) + 1);
+  return [...counts].map(([line, times]) => (times > 1 ? `${line}  ×${times}` : line));
 }
 
 function upstreamLines(lock: UpstreamLock | null): string[] {

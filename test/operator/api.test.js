@@ -76,6 +76,10 @@ test("explain names the key, the group, what spent the allowance and when it is 
     "shared-secret rpc",
     ...Array(9).fill("shared-secret connect"),
   ]);
+  expect(await gateway.api("explain", { client: report.group })).toMatchObject({
+    limited: false,
+    counts: [{ rule: "group", failures: 1 }],
+  });
   expect(await gateway.api("explain", { client: "127.0.0.1" })).toMatchObject({ limited: false, exempt: true });
 });
 

@@ -21,7 +21,7 @@ export function button(text: string, className: string, label: string, onClick: 
   return made;
 }
 
-/** Redraws a table. Keyboard focus stays on the same button, and a table that has not changed is left alone. */
+/** Redraws the cells that differ, so that a countdown does not swap a button in mid-click. Focus follows its button. */
 export function fillTable(id: string, headings: string[], rows: Content[][], whenEmpty: string): void {
   const table = byId(id);
   const line = (tag: string, cells: Content[]) => element("tr", "", ...cells.map((cell) => element(tag, "", cell)));
@@ -29,8 +29,14 @@ export function fillTable(id: string, headings: string[], rows: Content[][], whe
     rows.length === 0
       ? [element("tbody", "", element("tr", "", element("td", "empty", whenEmpty)))]
       : [element("thead", "", line("th", headings)), element("tbody", "", ...rows.map((cells) => line("td", cells)))];
-  if (parts.map((part) => part.textContent).join("") === table.textContent) return;
   const focused = table.contains(document.activeElement) ? document.activeElement?.ariaLabel : undefined;
-  table.replaceChildren(...parts);
+  const [shown, wanted] = [
+    [...table.querySelectorAll("td")],
+    parts.flatMap((part) => [...part.querySelectorAll("td")]),
+  ];
+  if (shown.length !== wanted.length) table.replaceChildren(...parts);
+  else
+    for (const [index, cell] of wanted.entries())
+      if (!cell.isEqualNode(shown[index] ?? null)) shown[index]?.replaceWith(cell);
   if (focused) [...table.querySelectorAll("button")].find((candidate) => candidate.ariaLabel === focused)?.focus();
 }
