@@ -315,3 +315,29 @@ describe("writing", () => {
     fc.assert(property, { ...SEEDED, numRuns: 3000 });
   });
 });
+
+describe("a live edit", () => {
+  test("closes a page whose origin it no longer allows", async () => {
+    const origin = "https://ui.example";
+    const gateway = await startGateway({ config: { gateway: { controlUi: { allowedOrigins: [origin] } } } });
+    const [page, admin] = [await gateway.connect({ token: TOKEN, origin }), await gateway.admin()];
+    gateway.edit({});
+    expect([(await page.closed).code, (await admin.call("health")).ok]).toEqual([4001, true]);
+  });
+
+  test("of the auth mode waits for its restart, and the cooldown", async () => {
+    const gateway = await startGateway();
+    gateway.restart("first");
+    await expect.poll(() => gateway.events.at(-1).phase).toBe("finished");
+    gateway.edit({ auth: { mode: "none" } });
+    expect(await gateway.tryConnect()).toBe("DEVICE_IDENTITY_REQUIRED");
+    gateway.clock.advance(30_000);
+    await expect.poll(() => gateway.tryConnect()).toBe("ok");
+  });
+
+  test("is not taken up while reloading is off", async () => {
+    const gateway = await startGateway({ config: { gateway: { reload: { mode: "off" } } } });
+    gateway.edit({ auth: { token: "new" } });
+    expect(await gateway.tryConnect({ token: TOKEN })).toBe("ok");
+  });
+});

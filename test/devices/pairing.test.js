@@ -262,3 +262,14 @@ test("the devices command lists, approves, rejects, revokes and makes setup code
     stderr: expect.stringContaining("no pending request"),
   });
 });
+
+test("a node that asks for an operator's scopes gets none, and its setup code does not pair it at once", async () => {
+  const gateway = await startGateway();
+  const greedy = { ...NODE, scopes: ["operator.admin"] };
+  expect((await gateway.connect({ ...greedy, token: TOKEN, device: newDevice() })).hello.auth.scopes).toEqual([]);
+  const admin = await gateway.admin();
+  const asking = { ...greedy, from, device: newDevice(), bootstrapToken: await bootstrapToken(admin) };
+  const { code, error } = await gateway.connect(asking);
+  await admin.ask("device.pair.reject", { requestId: error.details.requestId });
+  expect([code, await gateway.tryConnect(asking)]).toEqual(["PAIRING_REQUIRED", "AUTH_BOOTSTRAP_TOKEN_INVALID"]);
+});

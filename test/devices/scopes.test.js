@@ -214,3 +214,10 @@ describe("a watch", () => {
     );
   });
 });
+
+test("no address is exempt from the limit on reapproval", async () => {
+  const gateway = await startGateway({ exempt: [from] });
+  const node = await approvedNode(gateway, await gateway.admin());
+  await times(10, (index) => gateway.tryConnect({ ...node, from, params: { commands: [`new-${index}`] } }));
+  expect(gateway.events.at(-1)).toMatchObject({ type: "lock", scope: "node-reapproval" });
+});

@@ -1,6 +1,7 @@
-import { cpSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, readFileSync, rmdirSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { bootstrapToken, NODE } from "../support/devices.js";
 import { scratch, serve, startGateway } from "../support/gateway.js";
 import { ROOT } from "../support/programs.js";
 import { connect, newDevice, TOKEN, tally, times } from "../support/wire.js";
@@ -82,4 +83,14 @@ test("a state directory in format version 1 opens whole", async () => {
   expect(JSON.parse(readFileSync(join(gateway.stateDir, "devices.json"), "utf8")).devices.slice(0, -1)).toEqual(
     before.devices,
   );
+});
+
+test("a setup code is still good after a pairing that could not be saved", async () => {
+  const gateway = await startGateway();
+  const asking = { ...NODE, device: newDevice(), bootstrapToken: await bootstrapToken(await gateway.admin()) };
+  const obstacle = join(gateway.stateDir, "devices.json");
+  mkdirSync(obstacle);
+  expect(await gateway.tryConnect(asking)).toBe("UNAVAILABLE");
+  rmdirSync(obstacle);
+  expect(await gateway.tryConnect(asking)).toBe("ok");
 });

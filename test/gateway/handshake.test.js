@@ -1,3 +1,4 @@
+import { sign } from "node:crypto";
 import * as protocol from "@openclaw/gateway-protocol";
 import fc from "fast-check";
 import { Value } from "typebox/value";
@@ -223,4 +224,25 @@ test("no connect frame, however mangled, gets in or causes a fault", async () =>
   });
   await fc.assert(property, { ...SEEDED, numRuns: Number(process.env.FUZZ_RUNS ?? 20_000) / 50 });
   expect(gateway.logs.filter(({ level }) => level === "error")).toEqual([]);
+});
+
+test("a proof may be of version 2, and two minutes off", async () => {
+  const gateway = await startGateway();
+  async function accepts(skewMs) {
+    const [socket, { id, publicKey, privateKey }] = [await gateway.open(), newDevice()];
+    const { nonce, ts } = await socket.event("connect.challenge");
+    const signedAt = ts + skewMs;
+    const signature = sign(
+      null,
+      Buffer.from(`v2|${id}|cli|cli|operator|operator.admin|${signedAt}|${TOKEN}|${nonce}`),
+      privateKey,
+    ).toString("base64url");
+    return (
+      await socket.call("connect", {
+        ...connectParams({ token: TOKEN }),
+        device: { id, publicKey, signature, signedAt, nonce },
+      })
+    ).ok;
+  }
+  expect(await Promise.all([-120_001, -120_000, 120_000, 120_001].map(accepts))).toEqual([false, true, true, false]);
 });

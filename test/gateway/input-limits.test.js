@@ -219,3 +219,15 @@ test("garbage and disconnects at every byte cause no fault", async () => {
     [],
   ]);
 });
+
+test("each request gives a keep-alive socket its fifteen seconds again", async () => {
+  const gateway = await startGateway();
+  const probe = await rawSocket(gateway.port, "");
+  for (let round = 1; round <= 3; round++) {
+    probe.socket.write("GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n");
+    await expect.poll(() => probe.text.split("200 OK").length - 1).toBe(round);
+    gateway.clock.advance(14_999);
+  }
+  gateway.clock.advance(1);
+  await probe.closed;
+});

@@ -355,3 +355,10 @@ test("an exempt range is never locked for authentication, but gains nothing else
   expect(await gateway.tryConnect({ from, token: TOKEN, origin: "https://a.example" })).toBe(LOCKED);
   expect((await times(21, () => gateway.hook({ from, bearer: "wrong" }))).at(-1).status).toBe(429);
 });
+
+test("a longer window does not bring back failures that had stopped counting", async () => {
+  const gateway = await startGateway({ config: { auth: { rateLimit: { windowMs: 100 } } } });
+  await times(9, () => gateway.tryConnect({ from, token: "wrong" }));
+  gateway.edit({});
+  expect(await gateway.lock({ from })).toEqual(Array(10).fill(MISMATCH));
+});

@@ -81,3 +81,16 @@ test("the system clock takes delays beyond the range of Node's timers", async ()
   cancel();
   expect(fired).toBe(false);
 });
+
+test("a cycle that outlasts the cooldown is not overlapped by the next", async () => {
+  const [clock, finishers] = [new ManualClock(), []];
+  const run = () => new Promise((resolve) => finishers.push(resolve));
+  const cooldown = createCooldown({ cooldownMs: 10, timeoutMs: 100, clock, run, onError: expect.unreachable });
+  cooldown.request();
+  await settle();
+  cooldown.request();
+  clock.advance(50);
+  expect(finishers).toHaveLength(1);
+  finishers[0]();
+  await expect.poll(() => finishers.length).toBe(2);
+});

@@ -263,3 +263,12 @@ test.each([
   [86_399_000, "23h 59m"],
   [90_000_000, "1d 1h"],
 ])("%i ms reads as %s", (ms, text) => expect(duration(ms)).toBe(text));
+
+test("history keeps a client's last twenty failures, for an hour", async () => {
+  const gateway = await startGateway({ config: { auth: { rateLimit: { maxAttempts: 100 } } } });
+  await times(25, () => gateway.rpc("health", {}, { from, bearer: "wrong" }));
+  const remembered = async () => (await gateway.api("explain", { client: from })).recentFailures.length;
+  expect(await remembered()).toBe(20);
+  gateway.clock.advance(3_600_000);
+  expect(await remembered()).toBe(0);
+});

@@ -68,6 +68,34 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
     expect(await attempt).toEqual({ allowed: true });
   });
 
+  test("a live process renews its slot", async () => {
+    const [redis, other] = await connections(2);
+    let [time, answer] = [1_000_000];
+    redis.link.serverTime = other.link.serverTime = () => time;
+    const slow = createAuthLimiter({ redis, maxAttempts: 1 }).attempt(
+      IP,
+      () => new Promise((resolve) => (answer = resolve)),
+    );
+    await expect.poll(() => answer).toBeDefined();
+    time += 2000;
+    const before = await calls("evalsha");
+    await expect.poll(() => calls("evalsha")).toBeGreaterThan(before);
+    time += 2000;
+    const waiting = createAuthLimiter({ redis: other, maxAttempts: 1 }).attempt(IP, () => true);
+    await expect.poll(() => calls("evalsha")).toBeGreaterThan(before + 3);
+    answer(false);
+    expect([(await slow).reason, (await waiting).reason]).toEqual(["wrong", "locked"]);
+  });
+
+  test("a count that has aged into the old hash still counts, and can still be cleared", async () => {
+    const [redis] = await connections(1);
+    const fresh = () => createAuthLimiter({ redis, maxKeys: 2 });
+    for (const client of [IP, "192.0.2.1"]) await fresh().recordFailure(client);
+    expect((await fresh().check(IP)).remaining).toBe(9);
+    await fresh().attempt(IP, () => true);
+    expect((await fresh().check(IP)).remaining).toBe(10);
+  });
+
   test("a tick's decisions travel together, a locked client's stay at home, and a flushed script cache is invisible", async () => {
     const [redis] = await connections(1);
     const limiter = createAuthLimiter({ redis });

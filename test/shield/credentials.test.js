@@ -280,3 +280,31 @@ describe("an outage", () => {
     ]);
   });
 });
+
+test("a revoked token is forgotten, and no longer passes a lock", async () => {
+  const { upstream, shield } = await setUp();
+  const { device, deviceToken } = await shield.paired();
+  await upstream.rpc("device.token.revoke", { deviceId: device.id, role: "operator" });
+  expect(await shield.tryConnect({ from, device, deviceToken })).toBe("AUTH_DEVICE_TOKEN_MISMATCH");
+  await shield.lock({ from });
+  expect(await shield.tryConnect({ from, device, token: deviceToken })).toBe(LOCKED);
+});
+
+test("for tokens that it does not know, a locked client gets two upstream sockets a second", async () => {
+  const { tap, shield } = await setUp();
+  await shield.lock({ from });
+  const before = tap.connections;
+  const flood = (round) =>
+    times(10, (index) =>
+      shield.tryConnect({
+        from,
+        device: newDevice(),
+        deviceToken: newToken(),
+        headers: { host: `${round}-${index}.example` },
+      }),
+    );
+  await flood(1);
+  shield.clock.advance(1000);
+  await flood(2);
+  expect(tap.connections - before).toBe(4);
+});

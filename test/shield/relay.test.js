@@ -236,3 +236,13 @@ test("a locked client can load a page's worth of open routes, and no more", asyn
     429: 10,
   });
 });
+
+test("a tunnel whose far end turns out to be the gateway is cut before it can answer", async () => {
+  const { raw } = await setUp();
+  const tunnel = await raw("GET /slow HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: custom\r\n\r\n");
+  await expect.poll(() => tunnel.text).toContain("101");
+  // The upstream echoes, so this comes back as if it had sent it.
+  tunnel.socket.write('{"type":"event","event":"connect.challenge"}');
+  await once(tunnel.socket, "close");
+  expect(tunnel.text).not.toContain("challenge");
+});
