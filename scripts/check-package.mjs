@@ -2,7 +2,7 @@
 // Run it with each Node that is to be checked. It needs the npm registry, and takes the git route from the last commit.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { freePort, launchServer, makeDirectory, ROOT } from "../test/support/programs.js";
 
@@ -27,6 +27,7 @@ async function useAsInstalled(source) {
   const app = makeDirectory();
   writeFileSync(join(app, "package.json"), '{"type":"module","private":true}');
   writeFileSync(join(app, "all.ts"), paths.map((path, index) => `export * as path${index} from "${path}";\n`).join(""));
+  copyFileSync(join(ROOT, "test/fixtures/typed-use.ts"), join(app, "typed-use.ts"));
   try {
     run(app, "npm", "install", "--no-audit", "--no-fund", source);
     // No framework is installed yet: an adapter needs its own only for types.
@@ -51,7 +52,7 @@ async function useAsInstalled(source) {
     }
 
     run(app, "npm", "install", "--no-audit", "--no-fund", "--ignore-scripts", ...forTypes);
-    run(app, "npx", "tsc", "--noEmit", "--strict", "--module", "nodenext", "--types", "node", "all.ts");
+    run(app, "npx", "tsc", "--noEmit", "--strict", "--module", "nodenext", "--types", "node", "all.ts", "typed-use.ts");
     console.log(
       `Node ${process.versions.node}: ${source.startsWith("git") ? "git" : "tarball"} installs, serves and resolves with types`,
     );

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { translate } from "../src/acp/translator.ts";
 import { retryAfterMs } from "../src/index.ts";
+import { endpointFor } from "../src/remote/endpoint.ts";
 import { editorFor, editorOn } from "./support/acp.js";
 import { ManualClock } from "./support/clock.js";
 import { scratch, startGateway } from "./support/gateway.js";
@@ -186,4 +187,21 @@ test.skipIf(!NGINX)("nginx: a remote translator pairs as a device, then needs no
   expect(await prompt()).toEqual({ stopReason: "end_turn" });
   await gateway.lock({ from: "203.0.113.1" });
   expect(await (await start())()).toEqual({ stopReason: "end_turn" });
+});
+
+test("a final answer that replaces the streamed text is not lost", async () => {
+  const replacing = (host) => {
+    const send = host.event("chat");
+    host.method("chat.send", { scope: "operator.write" }, ({ idempotencyKey: runId }) => {
+      send({ runId, state: "delta", message: { content: "Let me look." } });
+      send({ runId, state: "final", message: { content: "It is 42." } });
+    });
+  };
+  const { editor } = await setUp({ modules: [replacing] });
+  await editor.prompt(await editor.newSession(), "x");
+  expect(editor.said()).toBe("Let me look.\n\nIt is 42.");
+});
+
+test("no other gateway stands in for one that was named by its state directory", () => {
+  expect(() => endpointFor({ stateDir: scratch() }, "protocol")).toThrow("no gateway is running");
 });

@@ -76,6 +76,7 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve
     const port = await listen(
       await serve({
         "/token": warden.login({ token: TOKEN }),
+        "/other-token": warden.login({ token: "other" }),
         "/account": warden.login({ verify, account: (req) => header(req, "user") }),
         "/unnamed": warden.login({ verify }),
         "/hook": warden.webhook({ token: async (token) => token === TOKEN }),
@@ -150,6 +151,25 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve
       ]);
     },
   );
+
+  test.each(["/token", "/account", "/unnamed"])("passing one check does not clear guesses at %s", async (path) => {
+    const { statuses } = await setUp();
+    const guess = { bearer: "guess", ...as("victim", "guess") };
+    await statuses(9, path, guess);
+    expect([await statuses(1, "/other-token", { bearer: "other" }), await statuses(2, path, guess)]).toEqual([
+      { 200: 1 },
+      { 401: 1, 429: 1 },
+    ]);
+  });
+
+  test("one sender's good webhook does not clear its guesses at another's token", async () => {
+    const { statuses } = await setUp();
+    await statuses(19, "/hook", { bearer: "guess" });
+    expect([await statuses(1, "/hook", { bearer: TOKEN }), await statuses(2, "/hook", { bearer: "guess" })]).toEqual([
+      { 200: 1 },
+      { 401: 1, 429: 1 },
+    ]);
+  });
 
   test("logging in clears one's own typing mistakes", async () => {
     const { statuses } = await setUp();

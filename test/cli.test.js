@@ -33,6 +33,23 @@ describe("serve", () => {
     expect([stderr.includes(auth.token), stderr.includes(hooks.token)]).toEqual([false, false]);
   });
 
+  test("a first run does not shadow a secret in .env", async () => {
+    const directory = scratch();
+    writeFileSync(join(directory, ".env"), "OPENCLAW_GATEWAY_PASSWORD=voilà");
+    const gateway = await serve([], { directory, config: null });
+    expect(
+      (await gateway.http("/gatewarden/api/status", { bearer: Buffer.from("voilà").toString("latin1") })).status,
+    ).toBe(200);
+  });
+
+  test("a webhook's body is printed as it was sent, on one line", async () => {
+    const gateway = await serve();
+    await gateway.hook({ body: '{\r\n\t"text": "a\\nb\u2028",\n"id": 1234567890123456789 }\n' });
+    expect((await gateway.stop("SIGTERM")).stdout).toMatch(
+      /^[^\n]*"body":\{ {3}"text": "a\\nb\\u2028", "id": 1234567890123456789 \}\}\n$/,
+    );
+  });
+
   test("a generated secret is kept for the next run, and the config is left as it was", async () => {
     const directory = scratch();
     writeFileSync(join(directory, "openclaw.json"), "{gateway:{auth:{rateLimit:{}}}}");

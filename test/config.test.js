@@ -113,6 +113,7 @@ describe("reading", () => {
     ["{gateway:{tls:{enabled:true}}}", "gateway.tls.enabled"],
     ["{gateway:{trustedProxies:['proxy.example']}}", "gateway.trustedProxies.0"],
     ["{hooks:{path:'/'}}", "hooks.path"],
+    ["{hooks:{path:'/api'}}", "hooks.path"],
     ["{\n a: b }", "not valid JSON5 at line 2, column 5"],
     ["", "the text ends too soon"],
     ["[]", "must be an object"],
@@ -340,4 +341,53 @@ describe("a live edit", () => {
     gateway.edit({ auth: { token: "new" } });
     expect(await gateway.tryConnect({ token: TOKEN })).toBe("ok");
   });
+});
+
+describe("lists and numbers that a write does not name", () => {
+  const TEXT = `{
+  gateway: { auth: { token: "${TOKEN}" }, controlUi: { allowedOrigins: ["https://a.example"] } },
+  max: Infinity,
+  ids: [
+    { id: 123456789012345678 /* first */ },
+    2, // second
+  ],
+  agents: [{ id: "home", first: true }, { id: "work" }],
+}`;
+  async function write(method, change) {
+    const gateway = await startGateway({ config: TEXT });
+    const { parsed, hash } = (await gateway.rpc("config.get")).json.payload;
+    const { json } = await gateway.rpc(method, { raw: JSON.stringify(change(parsed)), baseHash: hash });
+    return json.ok ? readFileSync(gateway.configPath, "utf8") : json.error.message;
+  }
+
+  test("stay as they were written", async () => {
+    expect(await write("config.apply", (config) => ({ ...config, ids: [0, ...config.ids] }))).toBe(
+      TEXT.replace("ids: [\n", "ids: [\n    0,\n"),
+    );
+  });
+
+  test.each([
+    ["drops one and adds one", ([, work]) => [work, { id: "new" }]],
+    ["swaps them", ([home, work]) => [work, home]],
+  ])("hidden entries are not guessed at when a write %s", async (_name, change) => {
+    expect(await write("config.apply", (config) => ({ ...config, agents: change(config.agents) }))).toContain(
+      "known only by position",
+    );
+  });
+
+  test("a list is not dropped with its section unasked", async () => {
+    expect(await write("config.patch", () => ({ gateway: { controlUi: null } }))).toContain(
+      "gateway.controlUi.allowedOrigins: the patch drops entries",
+    );
+  });
+});
+
+test("a setting with fixed values can come from a variable", () => {
+  expect(load("{gateway:{bind:'${BIND}'}}", { env: { BIND: "lan" } }).hosts).toEqual(["0.0.0.0"]);
+});
+
+test("a write to a file that does not parse names the syntax error", async () => {
+  const gateway = await startGateway();
+  gateway.edit("{ oops");
+  expect((await gateway.rpc("config.apply", { raw: "{}" })).json.error.message).toContain("at line 1");
 });

@@ -103,3 +103,7 @@ describe("retry", () => {
     expect(waits).toHaveLength(2);
   });
 });
+
+test.each([{ deadline: 1 }, { deadlineMs: Number.NaN }])("the options %o are refused", (options) =>
+  expect(retry(() => 1, options)).rejects.toThrow("deadlineMs"),
+);

@@ -1,7 +1,7 @@
 import { retry } from "../client/retry.ts";
 import { type ConnectOptions, GatewayConnection } from "../remote/connection.ts";
 import { DeviceIdentity } from "../remote/device-identity.ts";
-import { endpointFor, type RemoteOptions } from "../remote/endpoint.ts";
+import { endpointFor, type RemoteOptions, runningGateway } from "../remote/endpoint.ts";
 import { StateDirectory } from "../storage/state-directory.ts";
 
 /** Long enough for OpenClaw to restart. */
@@ -16,13 +16,14 @@ export class GatewayLink {
   #opening: Promise<GatewayConnection> | undefined;
 
   constructor(remote: RemoteOptions, listener: Pick<ConnectOptions, "onEvent" | "onClose">) {
-    this.#remote = remote;
+    const state = new StateDirectory(remote.stateDir);
+    this.#remote = runningGateway(state) ? { ...remote, stateDir: state.path } : remote;
     this.#options = {
       ...listener,
       displayName: "gatewarden acp",
       scopes: ["operator.read", "operator.write", "operator.approvals"],
       caps: ["tool-events", "exec-approvals"],
-      identity: new DeviceIdentity(new StateDirectory(remote.stateDir)),
+      identity: new DeviceIdentity(state),
     };
   }
 

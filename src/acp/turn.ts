@@ -85,7 +85,10 @@ export class Turn {
     if (!this.#settle) return;
     if (state === "error") return this.fail(new Error(String(errorMessage ?? "the gateway's run failed")));
     this.#stream("thinking", textOf(message, "thinking"), "");
-    this.#stream("text", textOf(message), state === "delta" && typeof deltaText === "string" ? deltaText : "");
+    const whole = textOf(message);
+    // What an editor has been sent cannot be taken back, so a final answer that replaces it follows it.
+    const replacement = state === "final" && !this.#sent.text.includes(whole.trim()) ? `\n\n${whole}` : "";
+    this.#stream("text", whole, state === "delta" && typeof deltaText === "string" ? deltaText : replacement);
     if (state === "aborted") this.#end("cancelled");
     if (state === "final")
       this.#end(stopReason === "max_tokens" || stopReason === "length" ? "max_tokens" : "end_turn");

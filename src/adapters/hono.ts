@@ -1,4 +1,5 @@
 import type { Context, MiddlewareHandler } from "hono";
+import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { Gates, type Warden, type WardenOptions } from "../library/gates.ts";
 
 export type { Check, WardenOptions } from "../library/gates.ts";
@@ -10,8 +11,6 @@ export function createWarden(options: WardenOptions = {}): Warden<Context, Middl
     if (!incoming) throw new Error("gatewarden/hono needs the request's socket; serve the app with @hono/node-server");
     const answer = gate(c, incoming, outgoing ?? incoming.socket);
     const refusal = answer instanceof Promise ? await answer : answer;
-    if (!refusal) return next();
-    // Not `c.body`, which would build a `Headers` object that costs more than all the rest.
-    return new Response(refusal.body, { status: refusal.status, headers: { ...refusal.headers } });
+    return refusal ? c.body(refusal.body, refusal.status as ContentfulStatusCode, refusal.ownHeaders) : next();
   });
 }

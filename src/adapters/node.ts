@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
-import { Gates, passGate, type Warden, type WardenOptions } from "../library/gates.ts";
+import { type Gate, Gates, passGate, type Warden, type WardenOptions } from "../library/gates.ts";
 import type { Verifier } from "../limits/attempt.ts";
 import { authRefusal, type ErrorShape, invalidRequest, writeRefusal } from "../wire/errors.ts";
 import { type HttpAnswer, INTERNAL_ERROR, send, serialize } from "../wire/http.ts";
@@ -8,9 +8,17 @@ import { type HttpAnswer, INTERNAL_ERROR, send, serialize } from "../wire/http.t
 export type { Check, WardenOptions } from "../library/gates.ts";
 
 /** Wraps a `request` or an `upgrade` listener, which then runs only for requests that are let through. */
-export type Wrapper = <Rest extends [ServerResponse] | [Duplex, Buffer]>(
-  listener: (req: IncomingMessage, ...rest: Rest) => unknown,
-) => (req: IncomingMessage, ...rest: Rest) => void;
+export interface Wrapper {
+  (
+    listener: (req: IncomingMessage, res: ServerResponse) => unknown,
+  ): (req: IncomingMessage, res: ServerResponse) => void;
+  (
+    listener: (req: IncomingMessage, socket: Duplex, head: Buffer) => unknown,
+  ): (req: IncomingMessage, socket: Duplex, head: Buffer) => void;
+}
+
+type Rest = [ServerResponse] | [Duplex, Buffer];
+type Listener = (req: IncomingMessage, ...rest: Rest) => unknown;
 
 /** A refusal comes with the error to send, in the gateway protocol's form. */
 export type MessageDecision = { readonly allowed: true } | { readonly allowed: false; readonly error: ErrorShape };
@@ -27,22 +35,15 @@ const UNKNOWN_CLIENT = { allowed: false, error: invalidRequest("proxy_attributio
 /** Makes wrappers for `node:http` listeners, and checks for `ws` messages. */
 export function createWarden(options: WardenOptions = {}): NodeWarden {
   const gates = new Gates(options);
-  const warden = gates.warden<IncomingMessage, Wrapper>((gate) => (listener) => (req, ...rest) => {
-    const [line] = rest;
-    // Node takes its own error listener off a socket that it hands over for an upgrade.
-    if (!("writeHead" in line)) line.on("error", ignore);
-    const fail = (error: Error) => {
-      process.emitWarning(error);
-      refuse(line, INTERNAL_ERROR);
-    };
-    passGate(gate, req, req, line, (refusal) => (refusal ? refuse(line, refusal) : listener(req, ...rest)), fail);
-  });
+  const warden = gates.warden<IncomingMessage, Wrapper>(
+    (gate) => ((listener: Listener) => guarded(gate, listener)) as Wrapper,
+  );
   return {
     ...warden,
     async loginMessage(req, verify, account) {
       const client = gates.identify(req);
       if (!client) return UNKNOWN_CLIENT;
-      const outcome = await gates.guard.attempt(gates.loginAttempt(client, req, req.socket, account, false), verify);
+      const outcome = await gates.guard.attempt(gates.loginAttempt(client, req, req.socket, account), verify);
       return outcome.allowed
         ? outcome
         : { allowed: false, error: outcome.reason === "wrong" ? invalidRequest("unauthorized") : authRefusal(outcome) };
@@ -58,8 +59,21 @@ export function createWarden(options: WardenOptions = {}): NodeWarden {
   };
 }
 
+function guarded(gate: Gate<IncomingMessage>, listener: Listener): Listener {
+  return (req, ...rest) => {
+    const [line] = rest;
+    // Node takes its own error listener off a socket that it hands over for an upgrade.
+    if (!("writeHead" in line)) line.on("error", ignore);
+    const fail = (error: Error) => {
+      process.emitWarning(error);
+      refuse(line, INTERNAL_ERROR);
+    };
+    passGate(gate, req, req, line, (refusal) => (refusal ? refuse(line, refusal) : listener(req, ...rest)), fail);
+  };
+}
+
 function refuse(line: ServerResponse | Duplex, answer: HttpAnswer): void {
-  if ("writeHead" in line) send(line, answer);
+  if ("writeHead" in line) send(line, answer, answer.ownHeaders);
   else line.end(serialize(answer), () => line.destroy());
 }
 

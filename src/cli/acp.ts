@@ -6,7 +6,7 @@ import { printable } from "../wire/text.ts";
 
 export async function acp(flags: RemoteOptions): Promise<void> {
   // Bad flags end the command now, and not the first prompt.
-  endpointFor(flags, "protocol");
+  endpointFor({ ...flags, stateDir: undefined }, "protocol");
   const stream = ndJsonStream(
     Writable.toWeb(process.stdout),
     Readable.toWeb(process.stdin) as ReadableStream<Uint8Array>,

@@ -21,6 +21,7 @@ export async function unlock(client: string | undefined, flags: Flags & { all?: 
 
 function statusLines(report: Status): string[] {
   const { locks, nearLocks, writeBuckets, upstream, restartInMs, page, pages } = report;
+  if (page > pages) throw new Error(`there is no page ${page}; the last is ${pages}`);
   const titled = (title: string, total: number) => (total > 0 ? `${title} (${count(total)})` : title);
   const inUse = report.tables.filter(({ size }) => size > 0);
   return [

@@ -36,7 +36,10 @@ const waitingClock: RetryClock = {
  * `fetch` does. Anything else, a wrong credential included, is passed on at once; so is the last refusal.
  */
 export async function retry<T>(operation: () => T | PromiseLike<T>, options: RetryOptions = {}): Promise<T> {
-  const { signal, onWait, clock = waitingClock, deadlineMs = DEFAULT_DEADLINE_MS } = options;
+  const { signal, onWait, clock = waitingClock, deadlineMs = DEFAULT_DEADLINE_MS, ...unknown } = options;
+  const [stray] = Object.keys(unknown);
+  if (stray) throw new TypeError(`unknown option "${stray}"; the options are signal, deadlineMs, onWait`);
+  if (!(deadlineMs >= 0)) throw new RangeError("deadlineMs must be a number of milliseconds");
   const deadline = clock.now() + deadlineMs;
   for (;;) {
     signal?.throwIfAborted();

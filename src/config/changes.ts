@@ -18,13 +18,12 @@ export function changesBetween(before: unknown, after: unknown, path: readonly s
   return isDeepStrictEqual(before, after) ? [] : [{ path, before, after }];
 }
 
-/** The paths of the settings in a change, down to its leaves. */
-export function changedPaths({ path, before, after }: Change): string[] {
+/** A change that adds or removes a whole section, as the changes to each setting in it. */
+export function leavesOf(change: Change): Change[] {
+  const { path, before, after } = change;
   const whole = before === undefined ? after : after === undefined ? before : undefined;
-  if (!isRecord(whole) || Object.keys(whole).length === 0) return [path.join(".")];
-  return Object.entries(whole).flatMap(([key, value]) =>
-    changedPaths({ path: [...path, key], before: undefined, after: value }),
-  );
+  if (!isRecord(whole) || Object.keys(whole).length === 0) return [change];
+  return changesBetween(before ?? {}, after ?? {}, path).flatMap(leavesOf);
 }
 
 /** Whether a change takes entries out of an array, which a patch may do only if it says so. */

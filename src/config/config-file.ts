@@ -59,11 +59,12 @@ export class ConfigFile {
   }
 
   settingsOf({ tree, sources }: Snapshot): Settings {
+    const variables = this.variablesFor(tree, sources);
+    return settingsFrom(checkTree(tree, variables), variables, this.#reader);
+  }
+
+  variablesFor(tree: Tree, sources = new Sources()): Variables {
     const envDirectories = [process.cwd(), this.#reader.role === "shield" ? dirname(this.path) : this.#stateDirectory];
-    return settingsFrom(
-      checkTree(tree),
-      new Variables(tree, this.path, sources, this.#env, envDirectories),
-      this.#reader,
-    );
+    return new Variables(tree, this.path, sources, this.#env, envDirectories);
   }
 }

@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import mergePatch from "tiny-merge-patch";
 import { lockDirectory } from "../storage/directory-lock.ts";
 import { writePrivateSync } from "../storage/write-private.ts";
-import { changedPaths, changesBetween, dropsEntries, editFor, type FileEdit } from "./changes.ts";
+import { changesBetween, dropsEntries, editFor, type FileEdit, leavesOf } from "./changes.ts";
 import { ConfigError } from "./config-error.ts";
 import type { ConfigFile, Snapshot } from "./config-file.ts";
 import { parseText, parseTree } from "./document.ts";
@@ -34,9 +34,11 @@ export class ConfigWriter {
   /** Applies a JSON merge patch. */
   patch(raw: string, baseHash: string, replacePaths: readonly string[]): Promise<WriteResult> {
     return this.#write(baseHash, (current) => {
-      const tree = mergePatch(current.tree, restore(parseTree(raw, "raw"), [current.tree]));
+      const tree = restore(mergePatch(current.tree, parseTree(raw, "raw")), [current.tree]);
       const changes = changesBetween(current.tree, tree);
-      const dropping = changes.find((change) => dropsEntries(change) && !replacePaths.includes(change.path.join(".")));
+      const dropping = changes
+        .flatMap(leavesOf)
+        .find((change) => dropsEntries(change) && !replacePaths.includes(change.path.join(".")));
       if (dropping)
         throw new ConfigError(dropping.path.join("."), "the patch drops entries; name this path in replacePaths");
       return { tree, edit: editFor(this.#file.path, changes, current.sources) };
@@ -75,7 +77,9 @@ export class ConfigWriter {
     if (missed) throw new ConfigError(missed.path.join("."), "is set through $include; edit the included file instead");
     this.#file.settingsOf(draft);
 
-    const paths = changesBetween(current.tree, draft.tree).flatMap(changedPaths);
+    const paths = changesBetween(current.tree, draft.tree)
+      .flatMap(leavesOf)
+      .map(({ path }) => path.join("."));
     if (paths.length === 0) return { outcome: "written", snapshot: current, changedPaths: paths };
     // An editor takes no lock, so look once more at the last moment.
     if (current.sources.haveChanged) return { outcome: "stale" };

@@ -77,17 +77,30 @@ class Editor {
   }
 
   #changeArray(node: ArrayNode, before: unknown[], after: unknown[]): void {
-    if (before.length === after.length) {
+    const places = placesOfKept(before, after);
+    const inPlace = before.filter((value, index) => isDeepStrictEqual(value, after[index])).length;
+    if (before.length === after.length && inPlace >= places.size) {
       for (const [index, { value }] of node.elements.entries()) this.change(value, before[index], after[index]);
       return;
     }
-    let kept = 0;
+    let written = 0;
     const items = node.elements.map((element, index) => {
-      const stays = kept < after.length && isDeepStrictEqual(before[index], after[kept]);
-      if (stays) kept++;
-      return itemOf(element, stays);
+      const [place, at] = [places.get(index), element.loc.start.offset];
+      if (place === undefined) return itemOf(element, false);
+      const indent = this.#indentOfOwnLine(at);
+      const gap = indent === undefined ? " " : this.#newline + indent;
+      this.#splice(
+        at,
+        at,
+        after
+          .slice(written, place)
+          .map((value) => `${this.#write(value, indent)},${gap}`)
+          .join(""),
+      );
+      written = place + 1;
+      return itemOf(element, true);
     });
-    this.#changeItems(node, items, (indent) => after.slice(kept).map((value) => this.#write(value, indent)));
+    this.#changeItems(node, items, (indent) => after.slice(written).map((value) => this.#write(value, indent)));
   }
 
   /** Removes and appends items, and leaves a comma after the last only if there was one. */
@@ -164,6 +177,27 @@ class Editor {
   #splice(start: number, end: number, text: string): void {
     this.#splices.push({ start, end, text });
   }
+}
+
+/** For each element that is kept as it is, its new index. Kept elements stay in order. */
+function placesOfKept(before: readonly unknown[], after: readonly unknown[]): Map<number, number> {
+  const indexes = new Map<string, number[]>();
+  for (const [index, value] of [...before.entries()].reverse()) {
+    const text = JSON5.stringify(value);
+    indexes
+      .set(text, indexes.get(text) ?? [])
+      .get(text)
+      ?.push(index);
+  }
+  const places = new Map<number, number>();
+  let last = -1;
+  for (const [place, value] of after.entries()) {
+    const candidates = indexes.get(JSON5.stringify(value)) ?? [];
+    while ((candidates.at(-1) ?? Number.POSITIVE_INFINITY) <= last) candidates.pop();
+    last = candidates.at(-1) ?? last;
+    if (candidates.length > 0) places.set(last, place);
+  }
+  return places;
 }
 
 function nameOf({ name }: MemberNode): string {

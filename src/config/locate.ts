@@ -5,6 +5,7 @@ import { DEFAULT_RATE_LIMIT } from "../guard/policy.ts";
 import { newToken } from "../guard/secret.ts";
 import type { StateDirectory } from "../storage/state-directory.ts";
 import { writePrivateSync } from "../storage/write-private.ts";
+import type { ConfigFile } from "./config-file.ts";
 import type { Reader } from "./settings.ts";
 import type { Env } from "./variables.ts";
 
@@ -35,9 +36,10 @@ export function locateConfig(
 }
 
 /** Plain JSON, so that `jq` can read the tokens. A secret from the environment is not shadowed by one in the file. */
-export function writeFirstConfig(path: string, env: Env): void {
-  const secret =
-    env.OPENCLAW_GATEWAY_TOKEN || env.OPENCLAW_GATEWAY_PASSWORD ? {} : { mode: "token", token: newToken() };
+export function writeFirstConfig(file: ConfigFile): void {
+  const variables = file.variablesFor({});
+  const isGiven = variables.get("OPENCLAW_GATEWAY_TOKEN") ?? variables.get("OPENCLAW_GATEWAY_PASSWORD");
+  const secret = isGiven ? {} : { mode: "token", token: newToken() };
   const config = {
     gateway: {
       mode: "local",
@@ -47,7 +49,7 @@ export function writeFirstConfig(path: string, env: Env): void {
     },
     hooks: { enabled: true, token: newToken() },
   };
-  writePrivateSync(path, `${JSON.stringify(config, null, 2)}\n`);
+  writePrivateSync(file.path, `${JSON.stringify(config, null, 2)}\n`);
 }
 
 /** A secret that the config lacks: made once, then kept in the state directory. */

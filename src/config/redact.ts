@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { isRecord } from "../wire/frames.ts";
 import { ConfigError } from "./config-error.ts";
 import { childOf, INCLUDE, mapValues } from "./document.ts";
@@ -40,18 +41,43 @@ export function restore(value: unknown, stored: readonly unknown[], path: readon
   if (isRecord(value)) return mapValues(value, descend);
   if (Array.isArray(value)) {
     const before = stored.find(Array.isArray);
-    if (before && before.length > value.length && JSON.stringify(value).includes(REDACTED)) {
+    if (
+      before &&
+      hasMark(value) &&
+      hasShifted(
+        value,
+        redact(
+          before,
+          path.filter((key) => !/^\d+$/.test(key)),
+        ) as unknown[],
+      )
+    ) {
       throw new ConfigError(
         path.join("."),
-        "a shorter list cannot keep hidden entries, which are known only by position",
+        "hidden entries are known only by position, so give a list whose entries go or move in full",
       );
     }
     return value.map(descend);
   }
+  // JSON has no Infinity, so one went out as null.
+  if (value === null) return stored.find((old) => typeof old === "number" && !Number.isFinite(old)) ?? null;
   if (value !== REDACTED) return value;
   // The mark may also stand for a whole secret reference.
   const kept = stored.find((text) => typeof text === "string" || (isRecord(text) && "source" in text));
   if (kept === undefined)
     throw new ConfigError(path.join("."), "there is no stored value for the redaction mark to keep");
   return kept;
+}
+
+function hasMark(value: unknown): boolean {
+  return JSON.stringify(value ?? null).includes(REDACTED);
+}
+
+/** Whether a list's entries may no longer be where they were shown: one with hidden text is gone, or looks like another. */
+function hasShifted(given: readonly unknown[], shown: readonly unknown[]): boolean {
+  const looks = new Set(shown.map((entry) => JSON.stringify(entry)));
+  return shown.some((entry, index) => {
+    if (!hasMark(given[index])) return hasMark(entry);
+    return !isDeepStrictEqual(given[index], entry) && looks.has(JSON.stringify(given[index]));
+  });
 }

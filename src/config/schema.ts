@@ -1,8 +1,10 @@
 // The part of openclaw.json that is ours. Every other key is left alone.
 import { z } from "zod";
 import { DEFAULT_RATE_LIMIT, LARGEST_RATE_LIMIT, numberProblem } from "../guard/policy.ts";
+import { isRecord } from "../wire/frames.ts";
 import { ConfigError } from "./config-error.ts";
-import type { Tree } from "./document.ts";
+import { mapValues, type Tree } from "./document.ts";
+import type { Variables } from "./variables.ts";
 
 const section = <Shape extends z.ZodRawShape>(shape: Shape) => z.object(shape).prefault({} as never);
 const count = (largest: number) =>
@@ -60,8 +62,19 @@ const schema = z.object({
 
 export type Written = z.infer<typeof schema>;
 
-export function checkTree(tree: Tree): Written {
-  const result = schema.safeParse(tree);
+/** Settings with a fixed set of values, which must be filled in before they can be checked. */
+const CHOICES = ["gateway.bind", "gateway.auth.mode", "gateway.reload.mode"];
+
+function withChoicesFilled(value: unknown, path: string, variables: Variables): unknown {
+  if (typeof value === "string") return CHOICES.includes(path) ? variables.fill(value, path) : value;
+  const holdsChoice = isRecord(value) && CHOICES.some((choice) => choice.startsWith(path));
+  return holdsChoice
+    ? mapValues(value, (child, key) => withChoicesFilled(child, path ? `${path}.${key}` : key, variables))
+    : value;
+}
+
+export function checkTree(tree: Tree, variables: Variables): Written {
+  const result = schema.safeParse(withChoicesFilled(tree, "", variables));
   if (result.success) return result.data;
   const issue = result.error.issues[0];
   const path = issue?.path.join(".") ?? "";

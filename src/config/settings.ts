@@ -12,6 +12,7 @@ import type { SecretRef, Variables } from "./variables.ts";
 
 export const DEFAULT_PORT = 18_789;
 const LOOPBACK = "127.0.0.1";
+const OWN_ROUTES = /^\/(gatewarden(\/.*)?|api(\/v1(\/admin(\/rpc)?)?|\/nodes(\/watch.*)?)?|(health|ready|startup)z?)$/;
 const TAILNET = parseRanges(["100.64.0.0/10"], "tailnet");
 
 export type AuthMode = "token" | "password" | "none";
@@ -66,7 +67,8 @@ export function settingsFrom(written: Written, variables: Variables, reader: Rea
     if (!range) throw new ConfigError(`gateway.trustedProxies.${index}`, "is not an address or a CIDR range");
     return range;
   });
-  const publicUrl = plugins.entries["device-pair"].config.publicUrl ?? gateway.publicOrigin;
+  const pairingUrl = plugins.entries["device-pair"].config.publicUrl;
+  const publicUrl = pairingUrl ?? gateway.publicOrigin;
   return {
     port: (reader.role === "gateway" ? reader.port : undefined) ?? portFrom(variables) ?? gateway.port ?? DEFAULT_PORT,
     hosts,
@@ -83,7 +85,9 @@ export function settingsFrom(written: Written, variables: Variables, reader: Rea
     remoteHttpRpc: plugins.entries["admin-http-rpc"].enabled ?? false,
     autoApproveLocal: gateway.nodes.pairing.autoApproveLocal ?? true,
     liveReload: gateway.reload.mode !== "off",
-    publicUrl: publicUrl && variables.fill(publicUrl, "the public URL"),
+    publicUrl:
+      publicUrl &&
+      variables.fill(publicUrl, pairingUrl ? "plugins.entries.device-pair.config.publicUrl" : "gateway.publicOrigin"),
     controlUiPath: tidyPath(variables.fill(gateway.controlUi.basePath ?? "", "gateway.controlUi.basePath")),
   };
 }
@@ -129,7 +133,8 @@ function secretFrom(
 function hooksFrom({ hooks }: Written, variables: Variables, reader: Reader): HookSettings | undefined {
   if (!(hooks.enabled ?? reader.role === "gateway")) return undefined;
   const path = tidyPath(variables.fill(hooks.path?.trim() || "/hooks", "hooks.path"));
-  if (path === "") throw new ConfigError("hooks.path", 'may not be "/"');
+  if (path === "" || (reader.role === "gateway" && OWN_ROUTES.test(path)))
+    throw new ConfigError("hooks.path", "would hide the gateway's own routes");
   const mapped = hooks.mappings.flatMap(({ match }) => (match.path ? [tidyPath(match.path).slice(1)] : []));
   return { path, mapped, token: secretFrom(hooks.token, "hooks.token", "hookToken", variables, reader) };
 }

@@ -3,6 +3,7 @@ import { ConfigFile } from "../config/config-file.ts";
 import { locateConfig } from "../config/locate.ts";
 import { newToken } from "../guard/secret.ts";
 import { parseRanges } from "../identity/range.ts";
+import { parseTarget } from "../redis/target.ts";
 import { runningGateway } from "../remote/endpoint.ts";
 import { checkOptions, type GatewayOptions, settingsSourceFor } from "../server/options.ts";
 import { StateDirectory } from "../storage/state-directory.ts";
@@ -17,6 +18,7 @@ export async function examine(given: GatewayOptions): Promise<{ path: string; fi
   const running = given.config === undefined && given.upstream === undefined ? runningGateway(state) : undefined;
   const options: GatewayOptions = { ...running?.started, ...given };
   checkOptions(options);
+  if (options.redis !== undefined) parseTarget(options.redis);
   const { env = process.env, upstream } = options;
   const role = upstream === undefined ? "gateway" : "shield";
   const { path, isNew } = locateConfig(options.config, env, state, role);

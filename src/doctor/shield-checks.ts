@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { connect } from "node:net";
 import { childOf, type Tree } from "../config/document.ts";
 import type { Settings } from "../config/settings.ts";
 import { isLoopbackHost } from "../identity/origin.ts";
@@ -17,10 +19,10 @@ export async function checkPair(upstream: URL, ours: Settings, theirs: Settings,
   const tailscale = childOf(childOf(tree.gateway, "tailscale"), "mode");
   const placement = orElse(
     [
-      !theirs.hosts.every(isLoopbackHost) &&
+      (!theirs.hosts.every(isLoopbackHost) || (await listensEverywhere(upstream))) &&
         fail(
-          "the upstream is exposed around the shield: gateway.bind is not loopback",
-          'set gateway.bind to "loopback"',
+          "the upstream is exposed around the shield: it does not listen on loopback only",
+          'set gateway.bind to "loopback", and start OpenClaw without --bind',
         ),
       (tailscale === "serve" || tailscale === "funnel") &&
         fail(
@@ -46,6 +48,18 @@ export async function checkPair(upstream: URL, ours: Settings, theirs: Settings,
     "the settings that a public name needs are there",
   );
   return [...(await probe(upstream, theirs)), ...placement, ...(isReachableFromOutside ? publicName : [])];
+}
+
+/** A flag can open the port whatever the file says. Only a server bound to every address answers on 127.0.0.2 too. */
+async function listensEverywhere({ hostname, port }: URL): Promise<boolean> {
+  if (hostname !== "127.0.0.1" && hostname !== "localhost") return false;
+  const socket = connect({ host: "127.0.0.2", port: Number(port || 80), signal: AbortSignal.timeout(500) });
+  return once(socket, "connect")
+    .then(
+      () => true,
+      () => false,
+    )
+    .finally(() => socket.destroy());
 }
 
 async function probe(upstream: URL, { auth }: Settings): Promise<Finding[]> {
@@ -84,6 +98,9 @@ async function checkVersion(url: URL, token: string): Promise<Finding> {
       "a route that is new in it may check the secret unshielded; see its release notes",
     );
   } catch (error) {
+    if (!String(Object(error).details?.code).startsWith("AUTH_")) {
+      return warn(`the upstream's version is unknown: ${explainError(error)}`, "run doctor again when it has started");
+    }
     return fail(
       `the upstream refuses the secret in this config: ${explainError(error)}`,
       "point --config at the file that OpenClaw runs on",

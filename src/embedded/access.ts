@@ -29,6 +29,11 @@ export function holds(held: readonly string[], needed: string): boolean {
   return held.includes(needed) || held.includes(ADMIN) || (held.includes(WRITE) && IMPLIED_BY_WRITE.includes(needed));
 }
 
+/** As `holds`, but the scope `node` is for nodes, which hold no other. */
+export function mayUse({ role, scopes }: Caller, scope: string): boolean {
+  return scope === "node" ? role === "node" : holds(scopes, scope);
+}
+
 export function firstMissing(held: readonly string[], needed: readonly string[]): string | undefined {
   return needed.find((scope) => !holds(held, scope));
 }

@@ -20,6 +20,8 @@ export interface Admission {
   readonly token?: IssuedToken | undefined;
   /** A token for another role, which a phone gets with its setup code. */
   readonly extraToken?: IssuedToken | undefined;
+  /** Gives back the setup code, if the client cannot be told that it is in. */
+  readonly undo?: () => void;
 }
 
 export interface Denial {

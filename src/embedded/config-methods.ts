@@ -50,13 +50,17 @@ export function configMethods(file: ConfigFile, control: Control): MethodTable {
     name: string,
     write: (raw: string, baseHash: string, replacePaths: string[]) => Promise<WriteResult>,
   ): Method {
+    async function attempt(raw: string, baseHash: string | undefined, replacePaths: string[]) {
+      if (baseHash) return write(raw, baseHash, replacePaths);
+      // A file that does not parse has no hash. Its own error is then the useful one.
+      file.snapshot();
+      throw refusal(`config base hash required for ${path}; re-run config.get and retry with baseHash`);
+    }
     return {
       scope: ADMIN,
       async handle(params) {
         const { raw, baseHash, replacePaths } = readParams(name, writeParams, params);
-        if (!baseHash)
-          throw refusal(`config base hash required for ${path}; re-run config.get and retry with baseHash`);
-        const result = await write(raw, baseHash, replacePaths).catch((error) => {
+        const result = await attempt(raw, baseHash, replacePaths).catch((error) => {
           throw error instanceof ConfigError ? refusal(error.message, { issues: issuesOf(error) }) : error;
         });
         if (result.outcome === "stale") throw refusal("config changed since last load; re-run config.get and retry");

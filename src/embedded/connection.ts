@@ -45,9 +45,10 @@ function answerConnect(services: Services, handshake: Handshake, frame: RequestF
 
   const verdict = authenticate(site, devices, { params, role, client: handshake.client, challenge, route: "connect" });
   return andThen(verdict, (result) => {
-    if (!result.admitted) handshake.refuse(result.error);
-    else if (handshake.isOutdated) handshake.refuse(STARTING);
-    else if (handshake.isOpen) startSession(services, handshake, frame.id, result);
+    if (!result.admitted) return handshake.refuse(result.error);
+    if (handshake.isOpen && !handshake.isOutdated) return startSession(services, handshake, frame.id, result);
+    result.undo?.();
+    handshake.refuse(STARTING);
   });
 }
 

@@ -8,7 +8,7 @@ import { formatAddress } from "../identity/address.ts";
 import { RpcError } from "../wire/errors.ts";
 import { isRecord } from "../wire/frames.ts";
 import { type HttpAnswer, json, NOT_FOUND } from "../wire/http.ts";
-import { jsonLine, messageOf } from "../wire/text.ts";
+import { messageOf, printable } from "../wire/text.ts";
 import type { Receiver } from "./host.ts";
 
 /** How much may wait for a consumer that has stopped reading, before senders are told to come back. */
@@ -51,7 +51,7 @@ export async function deliverHook(
     const { authorization: _bearer, "x-openclaw-token": _token, ...headers } = req.headers;
     const result = receive
       ? await receive(body, { name, address, headers })
-      : await writeLine(output, { hook: name, time: new Date().toISOString(), address, ...fields, body });
+      : await writeLine(output, { hook: name, time: new Date().toISOString(), address, ...fields }, read.text);
     return json(200, { ok: true, ...fields, ...(isRecord(result) ? result : undefined) });
   } catch (error) {
     if (error instanceof RpcError) return failure(400, error.message);
@@ -64,13 +64,9 @@ function failure(status: number, error: string): HttpAnswer {
   return json(status, { ok: false, error });
 }
 
-function writeLine(output: Writable, record: object): Promise<void> {
-  let line: string;
-  try {
-    line = jsonLine(record);
-  } catch {
-    throw new RpcError({ code: "INVALID_REQUEST", message: "body is nested too deeply" });
-  }
+/** The body goes out as it was written, since parsing would round a 64-bit id. JSON has raw line breaks only between values. */
+function writeLine(output: Writable, record: object, body: string): Promise<void> {
+  const line = `${printable(`${JSON.stringify(record).slice(0, -1)},"body":${body.trim().replace(/[\r\n\t]/g, " ") || "{}"}}`)}\n`;
   if (output.writableLength > MAX_UNWRITTEN_BYTES) throw new Error("nothing is reading the output");
   return new Promise((resolve, reject) => output.write(line, (error) => (error ? reject(error) : resolve())));
 }

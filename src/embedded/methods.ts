@@ -7,7 +7,7 @@ import { missingScope, RpcError, unavailable, unknownMethod, writeRefusal } from
 import type { Reply } from "../wire/frames.ts";
 import { readParams } from "../wire/params.ts";
 import { messageOf } from "../wire/text.ts";
-import { ADMIN, type Caller, holds } from "./access.ts";
+import { ADMIN, type Caller, mayUse } from "./access.ts";
 
 export interface Method {
   /** The scope that a caller needs, if any. */
@@ -61,8 +61,8 @@ export class Dispatcher {
     const listedScope = WRITE_METHODS.get(name);
     // Only an admin learns which methods do not exist.
     const ownScope = method ? method.scope : (listedScope ?? ADMIN);
-    if (listedScope && !holds(caller.scopes, listedScope)) return { ok: false, error: missingScope(listedScope) };
-    if (ownScope && !holds(caller.scopes, ownScope)) return { ok: false, error: missingScope(ownScope) };
+    if (listedScope && !mayUse(caller, listedScope)) return { ok: false, error: missingScope(listedScope) };
+    if (ownScope && !mayUse(caller, ownScope)) return { ok: false, error: missingScope(ownScope) };
     if (!listedScope && !method?.write) return this.#run(name, method, params, caller);
 
     return andThen(this.#site.guard.spendWrite(name, client, caller.deviceId), (decision) =>

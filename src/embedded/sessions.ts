@@ -1,6 +1,6 @@
 import { type Clock, every } from "../limits/clock.ts";
 import type { Close } from "../wire/frames.ts";
-import { holds } from "./access.ts";
+import { mayUse } from "./access.ts";
 import type { Session } from "./session.ts";
 
 export const TICK_INTERVAL_MS = 30_000;
@@ -34,7 +34,7 @@ export class Sessions {
   broadcast(event: string, payload: unknown, scope?: string): void {
     const fields = JSON.stringify({ event, payload }).slice(1, -1);
     for (const session of this.#all) {
-      if (scope === undefined || holds(session.admission.caller.scopes, scope)) session.sendEvent(fields);
+      if (scope === undefined || mayUse(session.admission.caller, scope)) session.sendEvent(fields);
     }
   }
 

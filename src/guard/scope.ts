@@ -43,7 +43,7 @@ export interface Topic {
 export type RuleClaim = Claim<Rule>;
 
 const LOCAL_PAGES = textKey("local-pages");
-const EVERYONE = textKey("everyone");
+export const EVERYONE = textKey("everyone");
 const NO_CLAIMS: readonly RuleClaim[] = [];
 
 /** A lockout that knows its place in a scope. */

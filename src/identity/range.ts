@@ -19,6 +19,7 @@ export function parseRange(text: string): Range | undefined {
 
 /** Reads a list from code or flags, and names `setting` if an entry is wrong. */
 export function parseRanges(texts: readonly string[], setting: string): Range[] {
+  if (!Array.isArray(texts)) throw new TypeError(`${setting} must be a list of addresses or CIDR ranges`);
   return texts.map((text) => {
     const range = parseRange(text);
     if (!range) throw new TypeError(`${setting}: ${JSON.stringify(text)} is not an address or a CIDR range`);

@@ -7,8 +7,8 @@ import type { LockoutDecision } from "../limits/decision.ts";
 import { andThen } from "../limits/eventually.ts";
 import type { SharedState } from "../limits/memory-store.ts";
 import {
-  checkKey,
   checkNames,
+  checkText,
   departureFrom,
   maxKeysFrom,
   RATE_LIMIT_OPTIONS,
@@ -53,14 +53,14 @@ export function authLimiterOver(options: AuthLimiterOptions, shared?: SharedStat
     clock: options.clock,
     shared,
   });
-  const clientOf = (key: string) => clientFromKey(checkKey(key));
+  const clientOf = (key: string) => clientFromKey(checkText(key));
   const { store } = guard;
 
   // A check is usually followed by a verdict on the same client, so the last one is not parsed again.
   const last = { key: "", scope: DEFAULT_SCOPE, claims: guard.scope(DEFAULT_SCOPE).claimsOf(clientOf("")) };
   function claimsOf(key: string, scope: ScopeName): readonly RuleClaim[] {
     if (key !== last.key || scope !== last.scope) {
-      last.claims = guard.scope(scope).claimsOf(clientOf(key));
+      last.claims = guard.scope(checkText(scope, "the scope")).claimsOf(clientOf(key));
       last.key = key;
       last.scope = scope;
     }
@@ -71,14 +71,21 @@ export function authLimiterOver(options: AuthLimiterOptions, shared?: SharedStat
     check: (key: string, scope: ScopeName = DEFAULT_SCOPE) => andThen(guard.checkClaims(claimsOf(key, scope)), plain),
     recordFailure: (key: string, scope: ScopeName = DEFAULT_SCOPE) =>
       andThen(store.fail(claimsOf(key, scope)), nothing),
-    reset: (key: string, scope: ScopeName = DEFAULT_SCOPE) => andThen(guard.reset(scope, clientOf(key)), nothing),
+    reset: (key: string, scope: ScopeName = DEFAULT_SCOPE) =>
+      andThen(guard.reset(checkText(scope, "the scope"), clientOf(key)), nothing),
     async attempt(key: string, verify: Verifier, given: ScopeName | AttemptOptions = {}) {
-      const {
-        scope = DEFAULT_SCOPE,
-        account,
-        signal,
-      }: AttemptOptions = typeof given === "string" ? { scope: given } : given;
-      const attempt = { scope, client: clientOf(key), route: ROUTE, account, departure: departureFrom(signal) };
+      const options: AttemptOptions = typeof given === "string" ? { scope: given } : given;
+      checkNames(options, ["scope", "account", "signal"]);
+      const { scope = DEFAULT_SCOPE, account, signal } = options;
+      checkText(scope, "the scope");
+      checkText(account ?? "", "the account");
+      const attempt = {
+        scope,
+        client: clientOf(key),
+        route: ROUTE,
+        account: account ?? undefined,
+        departure: departureFrom(signal),
+      };
       return andThen(guard.attempt(attempt, verify), plain);
     },
   };

@@ -21,7 +21,7 @@ import {
   UNATTRIBUTED,
   writeFailure,
 } from "../wire/http.ts";
-import { checkKey, checkNames, maxKeysFrom, RATE_LIMIT_OPTIONS, rateLimitFrom, type TableOptions } from "./options.ts";
+import { checkNames, checkText, maxKeysFrom, RATE_LIMIT_OPTIONS, rateLimitFrom, type TableOptions } from "./options.ts";
 
 export interface WardenOptions extends Partial<AuthRateLimit>, TableOptions {
   /** The proxies whose `X-Forwarded-For` is believed: addresses or CIDR ranges. */
@@ -93,6 +93,7 @@ class LineDeparture implements Departure {
 export class Gates {
   readonly guard: Guard;
   readonly #trust: ProxyTrust;
+  readonly #judges: unknown[] = [];
 
   constructor(options: WardenOptions) {
     checkNames(options, OPTIONS);
@@ -113,7 +114,7 @@ export class Gates {
       write: (name, options) => wrap(this.write(name, options)),
       reset: async (key) => {
         await Promise.all(
-          ["shared-secret", "webhook"].map((scope) => this.guard.reset(scope, clientFromKey(checkKey(key)))),
+          ["shared-secret", "webhook"].map((scope) => this.guard.reset(scope, clientFromKey(checkText(key)))),
         );
       },
     };
@@ -126,53 +127,31 @@ export class Gates {
     return client;
   }
 
-  /** Without one right token or an account, the verifier may serve many accounts, so its successes clear nothing. */
-  loginAttempt(
-    client: Client,
-    raw: IncomingMessage,
-    line: Line,
-    account: string | undefined,
-    hasOneSecret: boolean,
-  ): Attempt {
-    const keepsFailures = account === undefined && !hasOneSecret;
-    return {
-      scope: "shared-secret",
-      client: asHttpCaller(client, raw.headers),
-      route: "login",
-      account,
-      keepsFailures,
-      departure: new LineDeparture(line),
-    };
+  loginAttempt(client: Client, raw: IncomingMessage, line: Line, account: string | undefined): Attempt {
+    return attemptOf("shared-secret", "login", asHttpCaller(client, raw.headers), line, account);
   }
 
   login<Request>(check: Check<Request>): Gate<Request> {
-    const verify = verifierFor(check);
-    const hasOneSecret = typeof check.token === "string";
+    const [verify, accountOf] = [verifierFor(check), this.#accountsFor(check)];
     return (request, raw, line) => {
       const client = this.identify(raw);
       if (!client) return UNATTRIBUTED;
-      const attempt = this.loginAttempt(client, raw, line, accountOf(check, request), hasOneSecret);
+      const attempt = this.loginAttempt(client, raw, line, accountOf(request));
       const token = check.verify ? "" : bearerOf(raw.headers.authorization);
-      const outcome =
-        token === undefined
-          ? this.guard.attemptWithNothing(attempt)
-          : this.guard.attempt(attempt, () => verify(token, request));
-      return andThen(outcome, loginAnswer);
+      if (token === undefined) return andThen(this.guard.attemptWithNothing(attempt), loginAnswer);
+      return andThen(
+        this.guard.attempt(attempt, () => verify(token, request)),
+        loginAnswer,
+      );
     };
   }
 
   webhook<Request>(check: Check<Request>): Gate<Request> {
-    const verify = verifierFor(check);
+    const [verify, accountOf] = [verifierFor(check), this.#accountsFor(check)];
     return (request, raw, line) => {
       const client = this.identify(raw);
       if (!client) return UNATTRIBUTED;
-      const attempt = {
-        scope: "webhook",
-        client,
-        route: "hooks",
-        account: accountOf(check, request),
-        departure: new LineDeparture(line),
-      };
+      const attempt = attemptOf("webhook", "hooks", client, line, accountOf(request));
       const token = check.verify ? "" : hookTokenOf(raw.headers);
       // Any page can have a browser GET a URL, with no `Origin` to show it.
       const mayBePage = raw.headers.origin !== undefined || raw.method !== "POST";
@@ -183,7 +162,25 @@ export class Gates {
     };
   }
 
-  write<Request>(name: string, { caller }: WriteOptions<Request> = {}): Gate<Request> {
+  /**
+   * What a request's failure or success is about. Each fixed token is an account of its own, and each verifier has
+   * accounts of its own, so passing one check clears no guesses at another. Numbers stand in for them: no token is stored.
+   */
+  #accountsFor<Request>({ token, verify, account }: Check<Request>): (request: Request) => string | undefined {
+    const judge = token ?? verify;
+    if (!this.#judges.includes(judge)) this.#judges.push(judge);
+    const realm = `${this.#judges.indexOf(judge)}:`;
+    if (typeof token === "string") return () => realm;
+    return (request) => {
+      // An account usually comes from a request's body, where it can be anything.
+      const name = account?.(request);
+      return typeof name === "string" || typeof name === "number" ? realm + name : undefined;
+    };
+  }
+
+  write<Request>(name: string, options: WriteOptions<Request> = {}): Gate<Request> {
+    checkNames(options, ["caller"]);
+    const { caller } = options;
     if (typeof name !== "string" || name === "") throw new TypeError("write needs a name, such as settings.save");
     return (request, raw) => {
       const client = this.identify(raw);
@@ -193,6 +190,11 @@ export class Gates {
       );
     };
   }
+}
+
+/** Where the account is not known there may be many, so a success clears nothing. */
+function attemptOf(scope: string, route: string, client: Client, line: Line, account: string | undefined): Attempt {
+  return { scope, client, route, account, keepsFailures: account === undefined, departure: new LineDeparture(line) };
 }
 
 function loginAnswer(outcome: Outcome): HttpAnswer | undefined {
@@ -215,12 +217,6 @@ function verifierFor<Request>(check: Check<Request>): (token: string, request: R
   }
   const secret = new Secret(token.trim());
   return (offered) => secret.matches(offered);
-}
-
-/** An account usually comes from a request's body, where it can be anything. */
-function accountOf<Request>({ account }: Check<Request>, request: Request): string | undefined {
-  const value = account?.(request);
-  return typeof value === "string" || typeof value === "number" ? String(value) : undefined;
 }
 
 /** Runs a gate, and calls exactly one of two callbacks: at once if it can, so that most requests cost no promise. */

@@ -8,7 +8,7 @@ import { andThen } from "../limits/eventually.ts";
 import { textKey } from "../limits/key.ts";
 import { Lockout, type LockoutNumbers } from "../limits/lockout.ts";
 import { MemoryStore, type SharedState } from "../limits/memory-store.ts";
-import { checkKey, checkNames, checkNumber, departureFrom, maxKeysFrom, type TableOptions } from "./options.ts";
+import { checkNames, checkNumber, checkText, departureFrom, maxKeysFrom, type TableOptions } from "./options.ts";
 import { nothing, plain } from "./results.ts";
 
 export interface LockoutOptions extends LockoutNumbers, TableOptions {}
@@ -41,7 +41,7 @@ interface Sharing {
 }
 
 const LARGEST_COUNT = 2 ** 31 - 1;
-const keyOf = (key: string) => textKey(checkKey(key));
+const keyOf = (key: string) => textKey(checkText(key));
 
 /** `maxAttempts` failures within `windowMs` lock a key for `lockoutMs`. */
 export function createLockout(options: LockoutOptions): KeyedLockout {

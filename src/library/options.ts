@@ -48,9 +48,9 @@ export function rateLimitFrom(options: Partial<AuthRateLimit>): AuthRateLimit {
   };
 }
 
-export function checkKey(key: unknown): string {
-  if (typeof key === "string") return key;
-  throw new TypeError(`the key must be a string, not ${key === null ? "null" : typeof key}`);
+export function checkText(value: unknown, what = "the key"): string {
+  if (typeof value === "string") return value;
+  throw new TypeError(`${what} must be a string, not ${value === null ? "null" : typeof value}`);
 }
 
 export function departureFrom(signal: AbortSignal | undefined): Departure | undefined {

@@ -89,11 +89,11 @@ export class Lockout {
     else this.#failures.forget(key, (_time, failureTag) => failureTag === tag);
   }
 
-  /** Forgets the oldest of a key's failures since `time`, until at most `atMost` are left of those. */
-  trim(key: Key, time: number, atMost: number): void {
+  /** Forgets the oldest of a key's failures whose time passes `test`, until at most `atMost` are left of those. */
+  trim(key: Key, test: (time: number) => boolean, atMost: number): void {
     if (this.#failures.count(key, Number.NEGATIVE_INFINITY) <= atMost) return;
-    let extra = this.#failures.timesOf(key).filter((at) => at >= time).length - atMost;
-    this.#failures.forget(key, (at) => at >= time && extra-- > 0);
+    let extra = this.#failures.timesOf(key).filter(test).length - atMost;
+    this.#failures.forget(key, (at) => test(at) && extra-- > 0);
   }
 
   reportRelease(key: Key, cause: ReleaseCause): void {

@@ -99,6 +99,8 @@ export interface Unlocked {
   readonly released: number;
   /** The first of them. */
   readonly entries: readonly { readonly limit: string; readonly key: string }[];
+  /** A range cannot be let past strict mode's lock on everyone; one address can. */
+  readonly everyoneStillLocked: boolean;
   /** False if other gateways share these limits and could not be told. */
   readonly everywhere: boolean;
   readonly upstreamLock: UpstreamLock | null;

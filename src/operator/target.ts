@@ -20,7 +20,8 @@ const ORIGIN = /^([a-z][a-z\d+.-]*:\/\/|null$)/i;
 const SHORTENED = /#[\w-]{43}$/;
 
 export function parseTarget(given: string): Target {
-  const text = given.trim();
+  // A write bucket is listed as device@address, and belongs to the address.
+  const text = given.trim().replace(/^[0-9a-f]{64}@/, "");
   if (text === ALL) return { kind: "all", label: ALL };
   const key = ORIGIN.test(text) ? PAGE_PREFIX + text : text;
   if (parseAddress(key) || key.startsWith(PAGE_PREFIX)) {

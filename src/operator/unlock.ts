@@ -1,6 +1,6 @@
 import type { Guard } from "../guard/guard.ts";
 import { SCOPES } from "../guard/policy.ts";
-import type { Rule, Scope } from "../guard/scope.ts";
+import { EVERYONE, type Rule, type Scope } from "../guard/scope.ts";
 import { formatAddress, isIPv4 } from "../identity/address.ts";
 import { contains } from "../identity/range.ts";
 import type { Pick } from "../limits/lockout.ts";
@@ -14,13 +14,21 @@ const ENTRIES_LISTED = 50;
 /** Lifts everything that limits a target, here and on the gateways that share our limits. */
 export async function unlock(inspected: Inspected, target: Target, by: string): Promise<Unlocked> {
   const { site, fleet } = inspected;
+  const secret = site.guard.scope("shared-secret");
+  const global = secret.rules.find(({ kind, observed }) => kind === "global" && !observed);
+  const isHeldByGlobal = async () =>
+    global !== undefined && (await site.guard.store.standing(global, EVERYONE)).waitMs > 0;
+  const isLetPast =
+    placesOf(secret, target).some(([rule, key]) => rule === global && key === EVERYONE) && (await isHeldByGlobal());
   const lifted = await lift(site.guard, site.guard.store, target);
+  if (isLetPast) lifted.push({ limit: "shared-secret:global", key: target.label });
   await fleet?.announce(target.label);
   site.guard.emit({ type: "unlock", target: target.label, by, released: lifted.length });
   return {
     target: target.label,
     released: lifted.length,
     entries: lifted.slice(0, ENTRIES_LISTED),
+    everyoneStillLocked: target.kind === "range" && (await isHeldByGlobal()),
     everywhere: fleet?.isAvailable ?? true,
     upstreamLock: upstreamLockOf(inspected, target),
   };

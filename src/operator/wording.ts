@@ -53,7 +53,14 @@ export function explanationLines(report: Explanation): string[] {
   ];
 }
 
-export function unlockLines({ target, released, entries, everywhere, upstreamLock }: Unlocked): string[] {
+export function unlockLines({
+  target,
+  released,
+  entries,
+  everyoneStillLocked,
+  everywhere,
+  upstreamLock,
+}: Unlocked): string[] {
   const whom = target === "*" ? "anyone" : target;
   return [
     released === 0
@@ -61,6 +68,9 @@ export function unlockLines({ target, released, entries, everywhere, upstreamLoc
       : `Lifted ${count(released)} ${released === 1 ? "limit" : "limits"}:`,
     ...entries.map(({ limit, key }) => `  ${limit}  ${key}`),
     ...(released > entries.length ? [`  and ${count(released - entries.length)} more`] : []),
+    ...(everyoneStillLocked
+      ? ['The lock on everyone still stands. Unlock one address to let it past, or "everyone" to lift it.']
+      : []),
     ...(everywhere ? [] : ["Redis is unavailable, so only this gateway was unlocked. Run this again when it is back."]),
     ...upstreamLines(upstreamLock),
   ];

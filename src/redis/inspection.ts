@@ -19,11 +19,15 @@ export class FleetInspection {
   readonly #link: Link;
   readonly #announcements: Announcements;
   readonly #local: MemoryStore;
+  #hadOutage = false;
 
   constructor(link: Link, announcements: Announcements, local: MemoryStore) {
     this.#link = link;
     this.#announcements = announcements;
     this.#local = local;
+    link.onRecovery(() => {
+      this.#hadOutage = true;
+    });
     announcements.listen((heard) => {
       if ("limit" in heard)
         for (const limit of local.named(heard.limit)) this.#clearHere(limit, keyOf(String(heard.field)));
@@ -57,7 +61,7 @@ export class FleetInspection {
     // Locks that began during an outage are ours alone. They come after the shared ones.
     const own = this.#local.listLocks(lockout, {
       offset: 0,
-      limit: this.#link.recoveries > 0 ? LISTED_KEYS : 0,
+      limit: this.#hadOutage ? LISTED_KEYS : 0,
     }).entries;
     const known = await this.#ask(
       "look",

@@ -1,4 +1,4 @@
-import { hash } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { messageOf } from "../wire/text.ts";
 import { type Answer, type Ask, Batch, type Operation } from "./batch.ts";
@@ -14,7 +14,10 @@ const LARGEST_BATCH = 256;
 const HEAD_START = 32;
 const CONNECT_TIMEOUT_MS = 2000;
 const RECONNECT_MS = 250;
-const BAD_LOGIN = /WRONGPASS|NOAUTH|NOPERM|invalid password|without any password/i;
+const BAD_LOGIN = /WRONGPASS|NOAUTH|NOPERM|invalid password|without any password|DB index/i;
+const TOO_SLOW = new Error(`no answer within ${TIMEOUT_MS} ms`);
+/** A write, which a replica or a full server refuses. It names the data set, to tell when that has been lost. */
+const PROBE = `redis.call("SET", KEYS[1], ARGV[1], "NX") redis.call("PEXPIRE", KEYS[1], 2592000000) return redis.call("GET", KEYS[1])`;
 
 const SCRIPT = readFileSync(new URL("decide.lua", import.meta.url), "utf8");
 const SCRIPT_SHA = hash("sha1", SCRIPT, "hex");
@@ -27,21 +30,19 @@ type Listener = (reply: unknown) => void;
 /** The way to Redis. Whatever is asked gets its answer soon or not at all, and is never sent twice. */
 export class Link {
   readonly namespace: string;
-  /** Goes up with each outage that ends. */
-  recoveries = 0;
   /** For tests: stands in for the server's clock. */
   serverTime: (() => number) | undefined;
   readonly #target: Target;
   readonly #onHealth: HealthListener;
   #connection: Connection | undefined;
   #batch: Batch | undefined;
+  #dataSet: unknown;
+  readonly #recoveryListeners: ((lostData: boolean) => void)[] = [];
   #inOutage = false;
   #closed = false;
   /** Everyone to whom the current connection owes a reply. */
   readonly #waiting = new Set<Listener>();
-  readonly #watchdog = new Watchdog(TIMEOUT_MS, () =>
-    this.#fail(this.#connection, new Error(`no answer within ${TIMEOUT_MS} ms`)),
-  );
+  readonly #watchdog = new Watchdog(TIMEOUT_MS, () => this.#fail(this.#connection, TOO_SLOW));
 
   constructor(target: Target, onHealth: HealthListener) {
     this.namespace = namespaceOf(target.prefix);
@@ -58,6 +59,11 @@ export class Link {
     const error = await this.#connect();
     if (error && BAD_LOGIN.test(messageOf(error))) throw new Error(`Redis refused the login: ${messageOf(error)}`);
     if (error) this.#startOutage(error);
+  }
+
+  /** `lostData` says that this is not the data set from before the outage. */
+  onRecovery(listener: (lostData: boolean) => void): void {
+    this.#recoveryListeners.push(listener);
   }
 
   close(): void {
@@ -134,13 +140,12 @@ export class Link {
     let timer: NodeJS.Timeout | undefined;
     // A fault that matters also fails a command or the heartbeat; these are kept only to name a cause.
     const connection = openConnection(this.#target, (error) => (cause ??= error));
-    // A write, because a replica or a full server answers reads.
-    const probe = [`${this.namespace}probe`, "1", "PX", "1000"];
+    let dataSet: unknown;
     try {
-      await Promise.race([
-        connection.ready.then(() => connection.send("SET", probe)),
-        new Promise((_, reject) => (timer = setTimeout(reject, CONNECT_TIMEOUT_MS, new Error("no answer")))),
-      ]);
+      const late = new Promise((_, reject) => (timer = setTimeout(reject, CONNECT_TIMEOUT_MS, new Error("no answer"))));
+      dataSet = await Promise.race([this.#probe(connection), late]);
+      // A database number that does not exist is reported only this way.
+      if (cause && BAD_LOGIN.test(messageOf(cause))) throw cause;
     } catch (error) {
       connection.destroy();
       return cause ?? error;
@@ -148,10 +153,24 @@ export class Link {
       clearTimeout(timer);
     }
     if (this.#closed) return connection.destroy();
-    this.#connection = connection;
+    const lostData = dataSet !== this.#dataSet;
+    [this.#connection, this.#dataSet] = [connection, dataSet];
     if (!this.#inOutage) return undefined;
     this.#inOutage = false;
-    this.recoveries++;
-    return void this.#onHealth(undefined);
+    this.#onHealth(undefined);
+    for (const listener of this.#recoveryListeners) listener(lostData);
+    return undefined;
+  }
+
+  /** Does what a decision does, in the time that one gets, so that a Redis which cannot serve us is not taken for back. */
+  async #probe(connection: Connection): Promise<unknown> {
+    await connection.ready;
+    const ask = () => connection.send("EVAL", [PROBE, "1", `${this.namespace}probe`, randomUUID()]);
+    // The first also opens the way to a cluster's node.
+    await ask();
+    const startedAt = performance.now();
+    const dataSet = await ask();
+    if (performance.now() - startedAt > TIMEOUT_MS) throw TOO_SLOW;
+    return dataSet;
   }
 }

@@ -8,6 +8,7 @@ import type { Key } from "../limits/key.ts";
 import type { MemoryStore } from "../limits/memory-store.ts";
 import type { Claim, Entry, Locked, Slot, Store, Verdict } from "../limits/store.ts";
 import type { Announcements } from "./announcements.ts";
+import { Arrears } from "./arrears.ts";
 import { type Answer, LEASE_MS } from "./batch.ts";
 import { FleetInspection } from "./inspection.ts";
 import type { Link } from "./link.ts";
@@ -18,19 +19,23 @@ let leases = 0;
 
 /**
  * Redis decides, and this process's own counts follow along. They refuse a client already known to be locked without
- * asking, and they decide alone during an outage. Nothing is replayed afterwards, so nothing counts twice.
+ * asking, and they decide alone during an outage. No failure is replayed afterwards, so nothing counts twice.
  */
 export class RedisStore extends FleetInspection implements Store {
   readonly #link: Link;
   readonly #local: MemoryStore;
-  #recoveries = 0;
-  /** Failures from before this time may be unknown to Redis, so its count cannot pardon them. */
-  #inStepSince = Number.NEGATIVE_INFINITY;
+  readonly #arrears: Arrears;
+  /** Failures of ours between these times may be unknown to Redis, so its count cannot pardon them. */
+  readonly #unshared = { from: Number.NEGATIVE_INFINITY, until: Number.NEGATIVE_INFINITY };
 
   constructor(link: Link, announcements: Announcements, local: MemoryStore) {
     super(link, announcements, local);
     this.#link = link;
     this.#local = local;
+    this.#arrears = new Arrears(link);
+    link.onRecovery((lostData) => {
+      if (lostData) Object.assign(this.#unshared, { from: Number.NEGATIVE_INFINITY, until: local.clock.now() });
+    });
   }
 
   check<C extends Claim>(claims: readonly C[]): Eventually<Allowed | Locked<C>> {
@@ -79,7 +84,7 @@ export class RedisStore extends FleetInspection implements Store {
       const answers = await this.#link.decide("enter", claims, lease);
       this.#follow(claims, answers);
       const lock = this.#local.lockOn(claims);
-      if (!lock && !answers?.[0]?.ranOut) return answers ? this.#leased(claims, own, lease) : own;
+      if (!lock && !answers?.[0]?.ranOut) return this.#leased(claims, own, lease);
       if (lock || waitedMs > VERIFY_TIMEOUT_MS + LEASE_MS) {
         own.leave("free");
         return lock ?? BUSY;
@@ -91,12 +96,16 @@ export class RedisStore extends FleetInspection implements Store {
 
   #leased<C extends Claim>(claims: readonly C[], own: Slot<C>, lease: string): Slot<C> {
     const renewal = setInterval(() => void this.#link.decide("renew", claims, lease), LEASE_MS / 3).unref();
-    const leave = async (verdict: Verdict) => {
+    const leave = (verdict: Verdict) => {
       clearInterval(renewal);
-      const answers = await this.#link.decide(verdict, claims, lease);
-      return verdict === "wrong"
-        ? this.#counted(claims, answers, () => own.leave(verdict) as readonly C[])
-        : own.leave(verdict);
+      if (verdict !== "wrong") {
+        this.#arrears.send(verdict, claims, lease);
+        return own.leave(verdict);
+      }
+      return this.#link.decide(verdict, claims, lease).then((answers) => {
+        if (!answers) this.#arrears.send("free", claims, lease);
+        return this.#counted(claims, answers, () => own.leave(verdict) as readonly C[]);
+      });
     };
     return { allowed: true, leave };
   }
@@ -107,20 +116,26 @@ export class RedisStore extends FleetInspection implements Store {
     answers: Answer[] | undefined,
     countHere: () => readonly C[],
   ): readonly C[] {
+    const before = this.#local.clock.now();
     this.#follow(claims, answers, 1);
     const lockedHere = countHere();
+    if (!answers) {
+      const longestWindowMs = Math.max(...claims.map(({ lockout }) => lockout.rule.windowMs));
+      if (before - this.#unshared.until > longestWindowMs) this.#unshared.from = before;
+      this.#unshared.until = this.#local.clock.now();
+    }
     return claims.filter((claim, index) => answers?.[index]?.ranOut || lockedHere.includes(claim));
   }
+
+  readonly #isShared = (time: number): boolean => time < this.#unshared.from || time > this.#unshared.until;
 
   /** Takes over Redis's locks, and forgets failures that a success on another gateway has cleared. */
   #follow(claims: readonly Claim[], answers: Answer[] | undefined, notYetCountedHere = 0): void {
     if (!answers) return;
     const now = this.#local.clock.now();
-    if (this.#recoveries !== this.#link.recoveries)
-      [this.#recoveries, this.#inStepSince] = [this.#link.recoveries, now + 1];
     for (const [index, { lockout, key }] of claims.entries()) {
       const { waitMs = 0, used = 0 } = answers[index] ?? {};
-      if (waitMs === 0) lockout.trim(key, this.#inStepSince, Math.max(0, used - notYetCountedHere));
+      if (waitMs === 0) lockout.trim(key, this.#isShared, Math.max(0, used - notYetCountedHere));
       else if (!lockout.isLocked(key, now)) lockout.lock(key, now, waitMs);
     }
     this.#local.prunesLater();

@@ -91,7 +91,8 @@ export class GatewayConnection {
 
   /** `undefined` if the gateway has no such method. Its list of methods cannot say: OpenClaw leaves some out. */
   requestIfServed<Result>(method: string, params: unknown): Promise<Result | undefined> {
-    return this.request<Result>(method, params).catch((error: RpcError) => {
+    const served = this.request<Result>(method, params).then((result) => result ?? ({} as Result));
+    return served.catch((error: RpcError) => {
       // To anyone but an admin, an unknown method is one that needs the admin scope.
       if (error.message.startsWith(UNKNOWN_METHOD_PREFIX) || error.details?.missingScope === "operator.admin")
         return undefined;

@@ -2,6 +2,7 @@ import { DEFAULT_PORT } from "../config/settings.ts";
 import { isLoopbackHost, isPrivateHost } from "../identity/origin.ts";
 import { readText } from "../storage/files.ts";
 import { StateDirectory } from "../storage/state-directory.ts";
+import { RpcError, unavailable } from "../wire/errors.ts";
 
 /** The flags that say which gateway a command talks to. */
 export interface RemoteOptions {
@@ -41,8 +42,12 @@ export function endpointFor(options: RemoteOptions, purpose: "operator" | "proto
   const running = runningGateway(state);
   if (running && (purpose === "operator" || !running.started.upstream))
     return { url: new URL(running.url), token: given ?? running.adminToken };
-  if (purpose === "operator")
-    throw new Error(`no gateway is running on ${state.path}; start one, or give --state-dir or --url`);
+  // A gateway that was named by its directory may be between processes, and no other may stand in for it.
+  if (!running && (purpose === "operator" || options.stateDir !== undefined)) {
+    throw new RpcError(
+      unavailable(`no gateway is running on ${state.path}; start one, or give --state-dir or --url`, 500),
+    );
+  }
   const { OPENCLAW_GATEWAY_TOKEN: token, OPENCLAW_GATEWAY_PASSWORD: password } = process.env;
   return {
     url: parseUrl(running?.started.upstream ?? `http://127.0.0.1:${DEFAULT_PORT}`),

@@ -54,8 +54,8 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
   onClose(await state.claim());
 
   const { path, isNew } = locateConfig(options.config, env, state, upstream === undefined ? "gateway" : "shield");
-  if (isNew) writeFirstConfig(path, env);
-  const config = configFileFor(path, options, state);
+  const config = configFileFor(path, options, state, log);
+  if (isNew) writeFirstConfig(config);
   const source = settingsSourceFor(config, options);
   const settings = source.load();
 

@@ -52,8 +52,14 @@ export function checkOptions({ upstream, bind, trustedProxies = [], modules = []
   if (bind !== undefined && !isIP(bind)) throw new Error("--bind must be an IP address, such as 0.0.0.0");
 }
 
-export function configFileFor(path: string, options: GatewayOptions, state: StateDirectory): ConfigFile {
-  const generated = (name: "token" | "hookToken") => generatedSecret(state, name);
+export function configFileFor(path: string, options: GatewayOptions, state: StateDirectory, log: Log): ConfigFile {
+  const mentioned = new Set<string>();
+  const generated = (name: "token" | "hookToken") => {
+    if (!mentioned.has(name))
+      log("info", "the config lacks a secret, so a generated one is used", { name, file: state.secrets.path });
+    mentioned.add(name);
+    return generatedSecret(state, name);
+  };
   const reader =
     options.upstream === undefined
       ? ({ role: "gateway", port: options.port, generated } as const)

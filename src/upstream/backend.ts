@@ -32,6 +32,7 @@ export class ShieldBackend implements Backend {
   readonly #pluginPaths: ExpiringMap<true>;
   readonly #handshakes = new Set<Handshake>();
   readonly #tunnels = new Set<Duplex>();
+  #isWatching = false;
 
   constructor(site: Site, url: string, state: StateDirectory) {
     this.upstream = new Upstream(site, url);
@@ -54,9 +55,9 @@ export class ShieldBackend implements Backend {
     const isUsualPath = path === "/" || path.replace(/\/$/, "") === this.#shield.site.settings.controlUiPath;
     if (isUsualPath) return this.#speakGatewayProtocol(upgrade);
     const isKnownOther = OTHER_PROTOCOLS.includes(routedPath(path));
-    // Finding out what a new path speaks costs an upstream socket, which not every client may have.
+    // Finding out what a new path speaks costs an upstream socket, which a locked or wasteful client may not have.
     const mayAsk =
-      isKnownOther || this.#pluginPaths.get(path) || (this.upstream.isReachable && this.#links.mayOpenEagerly(client));
+      isKnownOther || this.#pluginPaths.get(path) || (this.upstream.isReachable && !this.#links.isSuspect(client));
     return mayAsk ? this.#tunnelOrSpeak(upgrade, isKnownOther) : this.#speakGatewayProtocol(upgrade);
   }
 
@@ -65,6 +66,8 @@ export class ShieldBackend implements Backend {
     const isSelf =
       Number(upstream.origin.port) === site.settings.port && site.settings.hosts.includes(upstream.origin.hostname);
     if (isSelf) throw new Error("--upstream is the shield's own address; give the shield another --port");
+    if (!this.#isWatching) upstream.keepWatch();
+    this.#isWatching = true;
   }
 
   disconnect(close: Close): void {

@@ -33,6 +33,7 @@ interface Sorted {
 
 const ROUTE = "connect";
 const BY_SECRET = ["token", "password"];
+const SECRET_ERROR = /^AUTH_(TOKEN|PASSWORD)_MISMATCH$/;
 const CREDENTIAL_ERROR = /^AUTH_.*_(MISMATCH|INVALID)$/;
 
 function sort({ site, tokens }: Shield, params: ConnectParams, dropPassword = false): Sorted {
@@ -104,7 +105,13 @@ export async function vetConnect(
     const outcome = await guard.attempt({ scope: "shared-secret", client, route: ROUTE, guess }, () =>
       secret.matches(guess),
     );
-    if (outcome.allowed) return { withoutPassword, standing: "trusted", settle };
+    if (outcome.allowed) {
+      pending.push(
+        (heard) =>
+          heard && "refusedWith" in heard && SECRET_ERROR.test(heard.refusedWith) && shield.upstream.noteStaleSecret(),
+      );
+      return { withoutPassword, standing: "trusted", settle };
+    }
     if (outcome.reason !== "wrong") return authRefusal(outcome);
     if (guess !== token && (hasOthers || mayBeDeviceToken(token))) return vetConnect(shield, params, client, true);
     if (!hasOthers)

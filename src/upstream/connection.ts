@@ -2,19 +2,16 @@ import { randomUUID } from "node:crypto";
 import type { Visit } from "../gateway/exchange.ts";
 import type { Handshake } from "../gateway/handshake.ts";
 import { invalidConnect, refuseOrigin } from "../gateway/screen-connect.ts";
-import { VERIFY_TIMEOUT_MS } from "../limits/attempt.ts";
 import { type ConnectParams, relayedConnectSchema } from "../wire/connect.ts";
 import { type Challenge, proofError } from "../wire/device-proof.ts";
-import { authRefusal, STARTING } from "../wire/errors.ts";
-import { challengeFrame, parseJson, type RequestFrame } from "../wire/frames.ts";
+import { STARTING } from "../wire/errors.ts";
+import { challengeFrame, type RequestFrame } from "../wire/frames.ts";
 import { type Clearance, lockOnConnect, vetConnect } from "./connect-policy.ts";
-import { forwarder, passClose } from "./frame-relay.ts";
+import { forwardConnect } from "./forward-connect.ts";
+import { passClose } from "./frame-relay.ts";
 import type { Link } from "./link.ts";
 import type { Links, Loan } from "./links.ts";
 import type { Shield } from "./shield.ts";
-
-/** How the upstream's socket ends when it is going away, and not judging us. */
-const OUTAGE_CLOSES = [1001, 1006, 1012, 1013];
 
 /** One client's socket, from the challenge until its frames flow to the upstream. */
 export class ShieldedConnection {
@@ -101,7 +98,15 @@ export class ShieldedConnection {
     this.#showedCredential = clearance.standing === "trusted";
     this.#loan ??= await this.#lateLoan(params, clearance.standing);
     if (this.#loan?.ws.readyState === handshake.ws.OPEN && handshake.isOpen) {
-      return this.#forward(this.#loan, frame.id, clearance.withoutPassword ? withoutPassword(frame) : data, clearance);
+      // Out of our hands meanwhile, so that a client cannot escape the verdict by hanging up.
+      const loan = this.#loan;
+      this.#loan = undefined;
+      const connect = { id: frame.id, frame: clearance.withoutPassword ? withoutPassword(frame) : data };
+      const accepted = await forwardConnect(this.#shield, handshake, loan, connect, clearance);
+      this.#showedCredential ||= accepted;
+      this.#loan = loan;
+      if (handshake.ws.readyState === handshake.ws.CLOSED) this.#dropLoan();
+      return;
     }
     await clearance.settle(undefined);
     this.#dropLoan();
@@ -120,87 +125,6 @@ export class ShieldedConnection {
     await links.holdFor(visit, device.id);
     return undefined;
   }
-
-  async #forward(loan: Loan, id: string, connect: Buffer | string, clearance: Clearance): Promise<void> {
-    const { site, upstream } = this.#shield;
-    const [handshake, near, far] = [this.#handshake, this.#handshake.ws, loan.ws];
-    const toClient = forwarder(far, near, site.clock);
-
-    // What follows the verdict waits until that has been counted.
-    const early: [Buffer, boolean][] = [];
-    let closed: [code: number, reason: Buffer] | undefined;
-    const cancelTimeout = site.clock.after(VERIFY_TIMEOUT_MS, () => far.terminate());
-    const response = await new Promise<ConnectResponse | undefined>((resolve) => {
-      far.on("message", (data: Buffer, binary) => {
-        early.push([data, binary]);
-        const frame = Object(parseJson(data.toString()));
-        if (frame.type === "res" && frame.id === id) resolve(frame);
-      });
-      far.once("close", (...how) => {
-        closed = how;
-        resolve(undefined);
-      });
-      far.send(connect, { binary: false });
-    });
-    cancelTimeout();
-    loan.release();
-
-    const isOutage = response ? response.error?.code === "UNAVAILABLE" && !response.error.details?.code : true;
-    const code = String(response?.error?.details?.code);
-    await clearance.settle(
-      isOutage
-        ? undefined
-        : response?.ok
-          ? { admittedBy: response.payload?.auth?.method ?? "" }
-          : { refusedWith: code },
-    );
-    if (response?.ok || code === "PAIRING_REQUIRED") this.#showedCredential = true;
-    if (response?.ok) this.#learnFrom(response);
-    if (code === "AUTH_RATE_LIMITED") {
-      // The upstream sometimes leaves out the wait, which clients need.
-      const retryAfterMs =
-        response?.error?.retryAfterMs ??
-        (upstream.lastLock(handshake.client.address)?.retryAfterMs || site.settings.rateLimit.lockoutMs);
-      upstream.noteLock(handshake.client.address, retryAfterMs);
-      return handshake.refuse(authRefusal({ allowed: false, reason: "locked", retryAfterMs }));
-    }
-    if (!response && OUTAGE_CLOSES.includes(closed?.[0] ?? 1006)) return handshake.refuse(STARTING);
-
-    far.removeAllListeners("message").on("message", toClient);
-    for (const [data, binary] of early) toClient(data, binary);
-    if (closed) return passClose(near, ...closed);
-    far.once("close", (...how) => passClose(near, ...how));
-    if (!response?.ok || !handshake.isOpen) return;
-    // The upstream's pings go to the client, so that it is the client whom it finds alive or dead.
-    far.on("ping", (data) => near.ping(data));
-    near.on("pong", (data) => far.bufferedAmount === 0 && far.pong(data));
-    handshake.admit(forwarder(near, far, site.clock));
-  }
-
-  #learnFrom({ payload }: ConnectResponse): void {
-    const { upstream, tokens } = this.#shield;
-    upstream.version = payload?.server?.version ?? upstream.version;
-    for (const issued of [payload?.auth, ...(payload?.auth?.deviceTokens ?? [])]) {
-      if (typeof issued?.deviceToken === "string") tokens.remember(issued.deviceToken);
-    }
-  }
-}
-
-interface ConnectResponse {
-  readonly ok: boolean;
-  readonly error?: {
-    readonly code?: string;
-    readonly retryAfterMs?: number;
-    readonly details?: { readonly code?: string };
-  };
-  readonly payload?: {
-    readonly server?: { readonly version?: string };
-    readonly auth?: {
-      readonly method?: string;
-      readonly deviceToken?: string;
-      readonly deviceTokens?: { deviceToken?: string }[];
-    };
-  };
 }
 
 function withoutPassword(frame: RequestFrame): string {

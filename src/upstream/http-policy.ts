@@ -50,7 +50,7 @@ export class HttpPolicy {
     const lock = site.guard.lockOn("shared-secret", client);
     if (!lock) return undefined;
     const offered = offeredOn(visit, kind);
-    const takesDeviceTokens = kind === "ui" || kind === "media";
+    const takesDeviceTokens = kind === "ui" || kind === "media" || kind === "unknown";
     if (takesDeviceTokens && tokens.has(offered)) return undefined;
     const isGuess = kind === "secret" || (takesDeviceTokens && offered !== undefined);
     const hasAllowance = () =>
@@ -65,7 +65,12 @@ export class HttpPolicy {
     const guess = offeredOn(visit, kind);
     const attempt = { scope: "shared-secret", client, route: kind === "unknown" ? "plugin" : "http", guess };
     if (guess === undefined || kind === "own") return {};
-    if (kind === "unknown") return this.#onUnknownRoute(attempt, guess);
+    if (kind === "unknown") {
+      // The bearer may be a plugin's own, which must pass, or a guess, which only the upstream's answer gives away.
+      return tokens.has(guess)
+        ? {}
+        : this.byVerdict(attempt, ({ isGatewayRefusal }) => (isGatewayRefusal ? "wrong" : "free"));
+    }
 
     if (kind === "probe") {
       // The upstream would count any other bearer against itself, and show a right guess only by a longer answer.
@@ -97,19 +102,6 @@ export class HttpPolicy {
     if (!turn.allowed) return refuse(guard.refuse(turn, attempt.client, attempt.route));
     const end = awaitVerdict(turn, clock);
     return { settle: (heard) => end(heard ? verdictOf(heard) : "free") };
-  }
-
-  /** The bearer may be a plugin's own, which must pass, or a guess, which only the upstream's answer gives away. */
-  async #onUnknownRoute(attempt: Attempt, bearer: string): Promise<Ruling> {
-    const { site, tokens } = this.#shield;
-    if (tokens.has(bearer)) return {};
-    const decision = await site.guard.check(attempt.scope, attempt.client);
-    if (decision.allowed)
-      return this.byVerdict(attempt, ({ isGatewayRefusal }) => (isGatewayRefusal ? "wrong" : "free"));
-    // Under a lock the right secret must fare as a wrong one does. If we cannot tell which it is, neither may pass.
-    return site.secret
-      ? { withoutBearer: site.secret.matches(bearer) }
-      : this.#locked(decision, attempt.client, "unknown");
   }
 
   #locked(lock: Lock, client: Client, kind: RouteKind): HttpAnswer {

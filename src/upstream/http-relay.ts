@@ -6,9 +6,11 @@ import { heardFrom, type Pass } from "./http-policy.ts";
 import type { Shield } from "./shield.ts";
 import { endToEnd, UPSTREAM_PATIENCE_MS } from "./upstream.ts";
 
+const VERDICT_GRACE_MS = 1000;
+
 /** Streams a request to the upstream and its answer back. `body` stands in for one that has been read already. */
 export function relayHttp(shield: Shield, exchange: Exchange, pass: Pass, body?: string): void {
-  const { lobby } = shield.site;
+  const { lobby, clock } = shield.site;
   const { req, res } = exchange;
   const { socket } = req;
   if (socket.destroyed) return void pass.settle?.(undefined);
@@ -30,13 +32,17 @@ export function relayHttp(shield: Shield, exchange: Exchange, pass: Pass, body?:
     if (response.errored) res.destroy();
     response.on("error", () => res.destroy()).pipe(res);
   });
-  // Once a request has arrived whole, its answer may take as long as the upstream likes.
+  // An upload may go on while it moves. Once it has arrived whole, its answer may take as long as the upstream likes.
+  req.on("data", () => lobby.renew(socket));
   request.on("finish", () => lobby.renew(socket, Number.POSITIVE_INFINITY));
   res.on("close", () => {
     request.removeAllListeners("finish");
     lobby.renew(socket);
-    if (!res.writableFinished || !request.writableEnded) request.destroy();
-    req.unpipe(request).resume();
+    req.removeAllListeners("data").unpipe(request).resume();
+    if (res.writableFinished && request.writableEnded) return;
+    // A guess that has gone up is still counted if its sender leaves, as long as the verdict is prompt.
+    if (pass.settle && !res.headersSent) clock.after(VERDICT_GRACE_MS, () => request.destroy());
+    else request.destroy();
   });
   if (body === undefined) req.pipe(request);
   else request.end(body);
@@ -69,6 +75,7 @@ export function askUpstream(
     response?.on("error", () => {});
     const waitMs = response?.statusCode === 429 && (pass.settle || pass.trusted) ? retryAfterMs(response) : undefined;
     if (waitMs !== undefined) upstream.noteLock(visit.client.address, waitMs);
+    if (pass.trusted && response?.statusCode === 401) upstream.noteStaleSecret();
     await pass.settle?.(response && heardFrom(response.statusCode ?? 0, response.headers));
     onAnswer(response);
   };

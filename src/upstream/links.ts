@@ -55,10 +55,14 @@ export class Links {
     this.#opens = local.keep(new Budget({ ...ON_REQUEST, maxKeys: settings.maxKeys }));
   }
 
+  isSuspect(client: Client): boolean {
+    const { guard } = this.#shield.site;
+    return Boolean(guard.lockOn("shared-secret", client) ?? guard.local.lockOn(this.#wasteClaims(client)));
+  }
+
   /** Whether a client may cost an upstream socket before it has shown a credential. */
   mayOpenEagerly(client: Client): boolean {
-    const { guard } = this.#shield.site;
-    if (guard.lockOn("shared-secret", client) || guard.local.lockOn(this.#wasteClaims(client))) return false;
+    if (this.isSuspect(client)) return false;
     return this.#openInAll < EAGER_IN_ALL && (this.#open.get(nameOf(client))?.count ?? 0) < EAGER_PER_CLIENT;
   }
 

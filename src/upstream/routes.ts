@@ -15,7 +15,10 @@ const CAPABILITY_PREFIX = /^\/__openclaw__\/cap\/[^/]+(?=\/)/;
 
 const ROUTES: readonly (readonly [RegExp, RouteKind])[] = [
   [/^\/(ready|startup)z?$/, "probe"],
-  [/^\/(v1\/(models(\/.*)?|embeddings|responses|chat\/completions)|tools\/invoke|api\/v1\/admin\/rpc)$/, "secret"],
+  [
+    /^\/(v1\/(models(\/.*)?|embeddings|responses|chat\/completions)|tools\/invoke|api\/v1\/admin\/rpc|api\/channels(\/.*)?)$/,
+    "secret",
+  ],
   [/^\/sessions\/[^/]+\/(kill|history)$/, "secret"],
   [/^\/api\/nodes\/watch\/challenge$/, "watch-challenge"],
   [/^\/api\/nodes\/watch\/connect$/, "watch-connect"],
@@ -25,7 +28,7 @@ const ROUTES: readonly (readonly [RegExp, RouteKind])[] = [
 /** These are also served under the Control UI's base path. */
 const UI_ROUTES: readonly (readonly [RegExp, RouteKind])[] = [
   [/^\/__openclaw__\/assistant-media$/, "media"],
-  [/^\/(control-ui-config\.json$|avatar\/|api\/users\/[^/]+\/avatar$|api\/chat\/media\/outgoing\/)/, "ui"],
+  [/^\/(control-ui-config\.json$|avatar\/|api\/users\/[^/]+\/avatar|api\/chat\/media\/outgoing\/)/, "ui"],
   [
     /^\/__openclaw(__)?\/(control-ui-config\.json$|plugins\/control-ui\/|[a-z-]+-(icon|avatar|favicon|art)(\/|$))/,
     "ui",

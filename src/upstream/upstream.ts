@@ -1,5 +1,6 @@
 import * as http from "node:http";
 import * as https from "node:https";
+import { connect, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { UpstreamView } from "../gateway/backend.ts";
 import type { Visit } from "../gateway/exchange.ts";
@@ -13,6 +14,7 @@ import { ExpiringMap } from "../limits/expiring-map.ts";
 export const UPSTREAM_PATIENCE_MS = 5000;
 const PROBE_WAIT_MS = 250;
 const PROBE_PAUSE_MS = 50;
+const WATCH_PAUSE_MS = 250;
 const LOCKS_REMEMBERED = 10_000;
 const LOCK_MEMORY_MS = 86_400_000;
 
@@ -43,7 +45,9 @@ export class Upstream implements UpstreamView {
   readonly #agent: http.Agent;
   readonly #locks: ExpiringMap<{ seenAt: string; endsAt: number }>;
   #probing: Promise<boolean> | undefined;
-  #warnedOfTrust = false;
+  #sentry: Socket | undefined;
+  /** What has been logged lately, and need not be again. */
+  readonly #complaints: ExpiringMap<true>;
 
   constructor(site: Site, url: string) {
     this.origin = parseUpstream(url);
@@ -52,6 +56,7 @@ export class Upstream implements UpstreamView {
     this.#transport = this.origin.protocol === "https:" ? https : http;
     // The timeout retires idle sockets before the upstream's five seconds do.
     this.#agent = new this.#transport.Agent({ keepAlive: true, noDelay: true, timeout: 4000 });
+    this.#complaints = new ExpiringMap(site.clock, 8, 60_000);
     this.#locks = new ExpiringMap(site.clock, LOCKS_REMEMBERED, LOCK_MEMORY_MS);
   }
 
@@ -108,16 +113,39 @@ export class Upstream implements UpstreamView {
 
   /** An upgrade was answered 403, which is how OpenClaw turns away a proxy that it does not trust. */
   noteDistrust(): void {
-    if (this.#warnedOfTrust) return;
-    this.#warnedOfTrust = true;
-    this.#site.log(
-      "error",
-      "the upstream does not trust the shield; add the shield's address to its gateway.trustedProxies",
+    this.#complain("the upstream does not trust the shield; add the shield's address to its gateway.trustedProxies");
+  }
+
+  noteStaleSecret(): void {
+    this.#complain(
+      "the upstream refuses a secret that is in its config; restart OpenClaw so that it takes the file up",
     );
   }
 
+  /** Keeps one idle socket open. It costs the upstream nothing, and its close tells of an outage at once. */
+  keepWatch(): void {
+    const port = Number(this.origin.port || (this.origin.protocol === "https:" ? 443 : 80));
+    this.#sentry = connect(port, this.origin.hostname.replace(/^\[|\]$/g, ""))
+      .unref()
+      .resume();
+    this.#sentry
+      .on("error", () => {})
+      .on("close", async () => {
+        if (this.#sentry) await this.probe();
+        setTimeout(() => this.#sentry && this.keepWatch(), WATCH_PAUSE_MS).unref();
+      });
+  }
+
   close(): void {
+    this.#sentry?.destroy();
+    this.#sentry = undefined;
     this.#agent.destroy();
+  }
+
+  #complain(message: string): void {
+    if (this.#complaints.get(message)) return;
+    this.#complaints.set(message, true);
+    this.#site.log("error", message);
   }
 
   #ask(): Promise<boolean> {

@@ -7,21 +7,18 @@ import { BUSY_MESSAGE, type ErrorShape, STARTING, wholeSeconds, writeRefusal } f
 export interface HttpAnswer {
   readonly status: number;
   readonly headers: Readonly<Record<string, string>>;
+  /** Without the gateway's hardening headers, for a host that has a policy of its own. */
+  readonly ownHeaders: Readonly<Record<string, string>>;
   readonly body: string;
 }
 
+const GATEWAY_HEADERS = { "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer" };
 const JSON_TYPE = "application/json; charset=utf-8";
 const TEXT_TYPE = "text/plain; charset=utf-8";
 
 export function answer(status: number, type: string, body: string, extra?: HttpAnswer["headers"]): HttpAnswer {
-  const headers = {
-    "Content-Type": type,
-    "Content-Length": String(Buffer.byteLength(body)),
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
-    ...extra,
-  };
-  return { status, headers, body };
+  const ownHeaders = { "Content-Type": type, "Content-Length": String(Buffer.byteLength(body)), ...extra };
+  return { status, ownHeaders, headers: { ...ownHeaders, ...GATEWAY_HEADERS }, body };
 }
 
 export function json(status: number, value: unknown, extra?: HttpAnswer["headers"]): HttpAnswer {
@@ -115,14 +112,14 @@ export function serialize({ status, headers, body }: HttpAnswer): string {
 
 /** The credential in `Authorization: Bearer`, if there is one. */
 export function bearerOf(authorization: string | undefined): string | undefined {
-  const value = authorization?.trim();
+  const value = authorization?.trimStart();
   return value?.slice(0, 7).toLowerCase() === "bearer " ? headerText(value.slice(7)) : undefined;
 }
 
 /** Node reads a header's bytes as Latin-1. `curl` sends a password beyond ASCII as UTF-8, and `fetch` as Latin-1. */
 function headerText(value: string): string | undefined {
   const bytes = /[\x80-\xff]/.test(value) ? Buffer.from(value, "latin1") : undefined;
-  return (bytes && isUtf8(bytes) ? bytes.toString() : value).trim() || undefined;
+  return (bytes && isUtf8(bytes) && bytes.toString().trim()) || value.trim() || undefined;
 }
 
 /** A webhook's token: the bearer, which wins, or `X-OpenClaw-Token`. */
@@ -131,6 +128,6 @@ export function hookTokenOf(headers: Readonly<Record<string, string | string[] |
   return bearerOf(headers.authorization?.toString()) ?? headerText(named?.toString() ?? "");
 }
 
-export function send(res: ServerResponse, { status, headers, body }: HttpAnswer): void {
+export function send(res: ServerResponse, { status, headers: all, body }: HttpAnswer, headers = all): void {
   res.writeHead(status, headers).end(body);
 }

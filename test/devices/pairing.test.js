@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { bootstrapToken, NODE } from "../support/devices.js";
+import { approvedNode, bootstrapToken, NODE } from "../support/devices.js";
 import { officialClient, startGateway } from "../support/gateway.js";
-import { atOnce, newDevice, TOKEN, tally } from "../support/wire.js";
+import { atOnce, connectParams, newDevice, TOKEN, tally } from "../support/wire.js";
 
 const from = "203.0.113.5";
 const [READ, PAIRING, WRITE] = ["operator.read", "operator.pairing", "operator.write"];
@@ -272,4 +272,45 @@ test("a node that asks for an operator's scopes gets none, and its setup code do
   const { code, error } = await gateway.connect(asking);
   await admin.ask("device.pair.reject", { requestId: error.details.requestId });
   expect([code, await gateway.tryConnect(asking)]).toEqual(["PAIRING_REQUIRED", "AUTH_BOOTSTRAP_TOKEN_INVALID"]);
+});
+
+test("revoking a device voids the setup code that it still holds", async () => {
+  const gateway = await startGateway();
+  const admin = await gateway.admin();
+  const asking = { from, device: newDevice(), scopes: [READ], bootstrapToken: await bootstrapToken(admin) };
+  await admin.ask("device.pair.approve", { requestId: (await gateway.connect(asking)).error.details.requestId });
+  await admin.ask("device.token.revoke", { deviceId: asking.device.id, role: "operator" });
+  expect(await gateway.tryConnect({ ...asking, ...NODE })).toBe("AUTH_BOOTSTRAP_TOKEN_INVALID");
+});
+
+test("a setup code is not spent by a connect that leaves before its answer", async () => {
+  const gateway = await startGateway();
+  const admin = await gateway.admin();
+  const asking = { ...NODE, from, device: newDevice(), bootstrapToken: await bootstrapToken(admin) };
+  const socket = await gateway.open({ from });
+  const params = connectParams(asking, await socket.event("connect.challenge"));
+  socket.ws._socket.cork();
+  socket.call("connect", params);
+  socket.ws.close();
+  socket.ws._socket.uncork();
+  await admin.event("node.pair.requested");
+  expect(await gateway.tryConnect(asking)).toBe("ok");
+});
+
+test("a node calls a module's node methods with what has been approved, which a lesser operator cannot replace", async () => {
+  const gateway = await startGateway({
+    modules: [(host) => host.method("mine", { scope: "node" }, (_params, caller) => caller.capabilities)],
+  });
+  const admin = await gateway.admin();
+  const node = await approvedNode(gateway, admin, ["system.run"]);
+  const connected = await gateway.connect({ ...node, params: { caps: ["camera"], commands: ["system.run"] } });
+  expect([await connected.ask("mine"), (await admin.call("mine")).ok]).toEqual([
+    { caps: [], commands: ["system.run"], permissions: {} },
+    false,
+  ]);
+  await gateway.tryConnect({ ...node, params: { caps: ["camera"] } });
+  const clerk = await gateway.connect({ token: TOKEN, scopes: [PAIRING] });
+  expect((await clerk.call("node.pair.approve", (await clerk.ask("node.pair.list")).pending[0])).error.code).toBe(
+    "FORBIDDEN",
+  );
 });

@@ -189,8 +189,10 @@ describe("a watch", () => {
     await admin.ask("health");
     gateway.clock.advance(20_000);
     expect((await polling).json).toEqual({ ok: true, event: null });
+    const open = poll();
+    await times(3, () => admin.ask("health"));
     await admin.ask("device.token.revoke", { deviceId: watch.device.id, role: "node" });
-    expect((await poll()).status).toBe(401);
+    expect([(await open).status, (await poll()).status]).toEqual([401, 401]);
   });
 
   test("a nonce works once, for a minute, for its address, and only the latest eight do", async () => {

@@ -203,3 +203,10 @@ test.each([
 
 test("a missing address is an error, not a shared key", () =>
   expect(() => createAuthLimiter().check(undefined)).toThrow("must be a string"));
+
+test("a misplaced or misspelt argument is an error, not a limit that never bites", async () => {
+  const limiter = createAuthLimiter();
+  expect(() => limiter.recordFailure(IP, { scope: "x" })).toThrow("the scope must be a string");
+  await expect(limiter.attempt(IP, () => true, { acount: "a" })).rejects.toThrow('unknown option "acount"');
+  await expect(limiter.attempt(IP, () => true, { account: 1 })).rejects.toThrow("the account must be a string");
+});

@@ -122,6 +122,34 @@ describe.skipIf(!REDIS)("Redis: a fleet", () => {
     },
   );
 
+  test.each(["during", "after"])(
+    "a success %s a freeze clears the failures from before it, and leaves no slot held",
+    async (when) => {
+      const {
+        server,
+        gateways: [here, there],
+      } = await fleet(2);
+      await guess(here, 9);
+      server.child.kill("SIGSTOP");
+      if (when === "during") expect(await here.tryConnect({ from, token: TOKEN })).toBe("ok");
+      await expect.poll(() => storeOf(here)).not.toBe("redis");
+      server.child.kill("SIGCONT");
+      for (const gateway of [here, there]) await expect.poll(() => storeOf(gateway)).toBe("redis");
+      const scriptCalls = async () =>
+        Number(/cmdstat_evalsha:calls=(\d+)/.exec(await server.command("INFO", "commandstats"))[1]);
+      const before = await scriptCalls();
+      if (when === "after") expect(await there.tryConnect({ from, token: TOKEN })).toBe("ok");
+      expect([...(await guess(here, 1)), await here.tryConnect({ from, token: TOKEN })]).toEqual([MISMATCH, "ok"]);
+      expect((await scriptCalls()) - before).toBeLessThan(10);
+    },
+  );
+
+  test("a login that cannot run scripts, or a database that does not exist, stops start-up", async () => {
+    const { port } = await redisServer("user limited on >secret ~* +@all -@scripting");
+    for (const url of [`limited:secret@127.0.0.1:${port}`, `127.0.0.1:${port}/99`])
+      await expect(connectRedis(`redis://${url}`)).rejects.toThrow("Redis refused");
+  });
+
   test("a gateway starts while Redis is down, but not with a wrong password", async () => {
     const port = await freePort();
     const gateway = await startGateway({ redis: `redis://:p%40ss@127.0.0.1:${port}` });

@@ -6,7 +6,7 @@ import { newToken } from "../../src/guard/secret.ts";
 import { bootstrapToken, NODE, watchChallenge, watchConnect } from "../support/devices.js";
 import { startGateway } from "../support/gateway.js";
 import { startShield, startTap } from "../support/shield.js";
-import { atOnce, newDevice, TOKEN, tally, times } from "../support/wire.js";
+import { atOnce, connectParams, newDevice, TOKEN, tally, times } from "../support/wire.js";
 
 const from = "203.0.113.5";
 const [MISMATCH, LOCKED, STARTING] = ["AUTH_TOKEN_MISMATCH", "AUTH_RATE_LIMITED", "startup-sidecars"];
@@ -106,7 +106,7 @@ describe("while an address is locked", () => {
     expect(tap.connections).toBe(before + 3);
   });
 
-  test("a stranger with made-up device tokens can open few sockets, and cannot keep the paired device out", async () => {
+  test("a stranger with made-up device tokens can open few sockets, and cannot take the one that a paired device needs", async () => {
     const { tap, shield } = await setUp();
     const paired = await shield.paired();
     await shield.lock({ from });
@@ -236,13 +236,15 @@ test("a lock of the upstream's own shows in explain and unlock", async () => {
 describe("an outage", () => {
   test("gets the starting reply and 503, counts nothing, and ends by itself", async () => {
     const { tap, shield } = await setUp();
+    await expect.poll(() => tap.connections).toBe(1);
     tap.set("down");
+    await expect.poll(() => shield.logs.at(-1).msg).toBe("upstream does not answer");
     const refused = await shield.connect({ from, token: "wrong" });
     expect([refused.error.retryAfterMs, await refused.closed]).toEqual([
       500,
       { code: 1013, reason: "gateway starting" },
     ]);
-    await expect.poll(async () => (await shield.api("status")).upstream.reachable).toBe(false);
+    expect((await shield.api("status")).upstream.reachable).toBe(false);
     expect(tally(await times(30, () => shield.tryConnect({ from, token: "wrong" })))).toEqual({ [STARTING]: 30 });
     const answers = [
       await shield.hook({ from, bearer: "wrong" }),
@@ -260,12 +262,13 @@ describe("an outage", () => {
 
   test("in which the upstream hangs is answered in the same way", async () => {
     const { tap, shield } = await setUp();
-    tap.set("frozen");
+    await expect.poll(() => tap.connections).toBe(1);
+    tap.mode = "frozen";
     const [connecting, requesting] = [shield.tryConnect({ from, token: TOKEN }), shield.hook({ from })];
-    await expect.poll(() => tap.connections).toBe(2);
+    await expect.poll(() => tap.connections).toBe(3);
     shield.clock.advance(5000);
     expect(await connecting).toBe(STARTING);
-    await expect.poll(() => tap.connections).toBe(3);
+    await expect.poll(() => tap.connections).toBe(4);
     shield.clock.advance(5000);
     expect((await requesting).status).toBe(503);
   });
@@ -307,4 +310,24 @@ test("for tokens that it does not know, a locked client gets two upstream socket
   shield.clock.advance(1000);
   await flood(2);
   expect(tap.connections - before).toBe(4);
+});
+
+test("a guess that has gone up is counted even if its sender hangs up at once", async () => {
+  const { upstream, shield } = await setUp();
+  const socket = await shield.open({ from });
+  socket.call(
+    "connect",
+    connectParams({ device: newDevice(), token: newToken() }, await socket.event("connect.challenge")),
+  );
+  socket.ws._socket.end();
+  await expect.poll(() => [failures(upstream), failures(shield)]).toEqual([["shared-secret"], ["shared-secret"]]);
+});
+
+test("it says so when the upstream has not taken up the file's secret", async () => {
+  const { shield } = await setUp();
+  shield.edit({ auth: { token: "new" } });
+  expect([await shield.tryConnect({ from, token: "new" }), shield.logs.at(-1).msg]).toEqual([
+    MISMATCH,
+    expect.stringContaining("restart OpenClaw"),
+  ]);
 });

@@ -111,6 +111,7 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
     const paths = [
       "/v1/models",
       "/tools/invoke",
+      "/api/channels/x",
       "/readyz",
       "/startupz",
       "/control-ui-config.json",

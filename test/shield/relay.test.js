@@ -8,7 +8,7 @@ import { newToken } from "../../src/guard/secret.ts";
 import { UNAUTHORIZED } from "../../src/wire/http.ts";
 import { settle } from "../support/clock.js";
 import { startShield } from "../support/shield.js";
-import { TOKEN, tally, times } from "../support/wire.js";
+import { atOnce, TOKEN, tally, times } from "../support/wire.js";
 
 const from = "203.0.113.5";
 const MIB = 2 ** 20;
@@ -117,7 +117,12 @@ test("bodies stream both ways", async () => {
   sending.write("first");
   const [response] = await once(sending, "response");
   expect(String(await once(response, "data"))).toBe("first");
-  shield.clock.advance(14_000);
+  for (const piece of ["second", "third"]) {
+    shield.clock.advance(14_000);
+    sending.write(piece);
+    expect(String(await once(response, "data"))).toBe(piece);
+  }
+  response.pause();
   sending.end("last");
   expect(String(await response.toArray())).toBe("last");
 });
@@ -166,6 +171,8 @@ test.each(["/desktop/observe", "/plugins/voice/stream"])("an upgrade at %s is tu
 test.each([
   "/tools/invoke",
   "/v1/models/x",
+  "/api/channels/x",
+  "/api/users/x/avatar/",
   "/sessions/a/history",
   "/ui/control-ui-config.json",
   "/ui/__openclaw__/plugin-icon/x",
@@ -210,7 +217,7 @@ test("what could be a device token is counted from the verdict, and not forwarde
   expect([tally(answers.map(({ status }) => status)), seen.length]).toEqual([{ 401: 10, 429: 2 }, 10]);
 });
 
-test("a plugin's own bearer passes free; one that the gateway refuses is counted, and a lock hides the right one", async () => {
+test("a plugin's own bearer passes free; one that the gateway refuses is counted; under a lock none goes up", async () => {
   const { shield, seen, counted } = await setUp();
   const status = async (path, bearer) => (await shield.http(`/plugin/${path}`, { from, bearer })).status;
   expect([
@@ -219,13 +226,28 @@ test("a plugin's own bearer passes free; one that the gateway refuses is counted
     await status("gateway-auth", TOKEN),
     counted(),
   ]).toEqual([200, 401, 200, 0]);
+  expect(seen[0].headers.authorization).toBe("Bearer own");
   await times(10, () => status("gateway-auth", "wrong"));
-  expect([
-    counted(),
-    await status("gateway-auth", TOKEN),
-    await status("accepts", "own"),
-    seen.at(-1).headers.authorization,
-  ]).toEqual([10, 401, 200, "Bearer own"]);
+  expect([counted(), await status("gateway-auth", TOKEN), await status("gateway-auth", "wrong"), seen.length]).toEqual([
+    10, 429, 429, 13,
+  ]);
+});
+
+test("a bearer of Unicode white space is a guess, as it is upstream", async () => {
+  const { shield, seen, counted } = await setUp();
+  expect([(await shield.http("/v1/models", { from, bearer: "\xe2\x80\x83" })).status, counted(), seen]).toEqual([
+    401,
+    1,
+    [],
+  ]);
+});
+
+test("twenty upgrades at once to a new plugin path are all tunnelled", async () => {
+  const { raw } = await setUp();
+  const tunnels = await atOnce(20, (index) =>
+    raw(`GET /calls/${index} HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: custom\r\n\r\nhello`),
+  );
+  await expect.poll(() => tunnels.filter(({ text }) => text.endsWith("hello")).length).toBe(20);
 });
 
 test("a locked client can load a page's worth of open routes, and no more", async () => {

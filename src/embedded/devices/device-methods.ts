@@ -77,10 +77,7 @@ export function deviceMethods(site: Site, devices: Devices): MethodTable {
         requireAuthorityOverDevice(caller, device);
         return undefined;
       });
-      deviceRequests.dropWhere((request) => request.deviceId === deviceId);
-      devices.nodeRequests.dropWhere((request) => request.nodeId === deviceId);
-      devices.setupCodes.voidFor(deviceId);
-      devices.disconnect(deviceId);
+      devices.turnAway(deviceId);
       return { deviceId };
     });
 
@@ -103,6 +100,7 @@ export function deviceMethods(site: Site, devices: Devices): MethodTable {
     define("device.token.revoke", PAIRING, byToken, async ({ deviceId, role }, caller) => {
       const revokedAtMs = Date.now();
       await changeGrant(caller, deviceId, role, (before) => ({ ...before, token: undefined, revokedAtMs }));
+      devices.turnAway(deviceId, role);
       return { deviceId, role, revokedAtMs };
     });
 

@@ -36,6 +36,8 @@ export class Devices {
   readonly setupCodes: SetupCodes;
   readonly deviceRequests: Requests<DeviceAsk>;
   readonly nodeRequests: Requests<NodeAsk>;
+  /** For each watch that is polling, the means to end its poll. */
+  readonly polls = new Map<string, () => void>();
   readonly #sessions: Sessions;
 
   constructor({ clock, log }: Site, state: StateDirectory, sessions: Sessions) {
@@ -50,8 +52,19 @@ export class Devices {
     this.#sessions.broadcast(event, payload, PAIRING);
   }
 
+  /** Ends all that a device was promised or has asked for: in one role, or in all. */
+  turnAway(deviceId: string, role?: Role): void {
+    this.setupCodes.voidFor(deviceId);
+    this.deviceRequests.dropWhere(
+      (request) => request.deviceId === deviceId && (role ?? request.role) === request.role,
+    );
+    if (role !== "operator") this.nodeRequests.dropWhere((request) => request.nodeId === deviceId);
+    this.disconnect(deviceId, role);
+  }
+
   /** Closes a device's connections: those in one role, or all. */
   disconnect(deviceId: string, role?: Role): void {
+    if (role !== "operator") this.polls.get(deviceId)?.();
     this.#sessions.closeWhere(
       ({ admission: { caller } }) => caller.deviceId === deviceId && (role ?? caller.role) === caller.role,
       CLOSES.deviceRemoved,

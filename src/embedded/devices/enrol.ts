@@ -50,6 +50,7 @@ export async function enrol(site: Site, devices: Devices, entrant: Entrant): Pro
     await site.guard.recordFailure({ scope: "bootstrap-token", client, route });
     return deny(BOOTSTRAP_TOKEN_INVALID);
   }
+  const undo = () => code && devices.setupCodes.giveBack(code);
   const phoneScopes = role === "node" && PHONES.includes(params.client.id) ? code?.operatorScopes : undefined;
   if (reason || phoneScopes || isSetUpWatch) {
     try {
@@ -59,7 +60,7 @@ export async function enrol(site: Site, devices: Devices, entrant: Entrant): Pro
         return phoneScopes ? withGrant(granted, profile, "operator", phoneScopes) : granted;
       });
     } catch (error) {
-      if (code) code.spent = false;
+      undo();
       if (error instanceof RpcError) return deny(error);
       throw error;
     }
@@ -73,7 +74,14 @@ export async function enrol(site: Site, devices: Devices, entrant: Entrant): Pro
     return deny(DEVICE_TOKEN_MISMATCH);
   if (approvalNeeded(device, profile, role, scopes)) return deny(STARTING);
   const extraToken = phoneScopes && tokenOf(device, "operator");
-  return { admitted: true, method, caller: { ...caller, capabilities }, token: tokenOf(device, role), extraToken };
+  return {
+    admitted: true,
+    method,
+    caller: { ...caller, capabilities },
+    token: tokenOf(device, role),
+    extraToken,
+    undo,
+  };
 }
 
 function pairsSilently(site: Site, { params, client, route, caller, method }: Entrant): boolean {

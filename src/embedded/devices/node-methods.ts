@@ -32,6 +32,8 @@ export function nodeMethods(devices: Devices): MethodTable {
       const node = await registry.change(nodeId, (device) => {
         nodeRequests.require(requestId);
         if (!device) throw new RpcError(invalidRequest("unknown nodeId"));
+        // An approval replaces the one before, so it can take away as well as give.
+        if (device.capabilities) requireScopes(caller, scopesToApprove(device.capabilities));
         return { ...device, capabilities };
       });
       resolve(requestId, nodeId, "approved");

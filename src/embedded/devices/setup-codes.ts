@@ -16,7 +16,7 @@ export type SetupAccess = keyof typeof OPERATOR_SCOPES;
 export interface SetupCode {
   readonly operatorScopes: readonly string[] | undefined;
   deviceId?: string;
-  spent: boolean;
+  state: "good" | "spent" | "void";
 }
 
 /** Bootstrap tokens: each binds to the first device that shows it, and works once. */
@@ -30,30 +30,35 @@ export class SetupCodes {
 
   issue(access: SetupAccess): string {
     const token = newToken();
-    this.#codes.set(tokenDigest(token), { operatorScopes: OPERATOR_SCOPES[access], spent: false });
+    this.#codes.set(tokenDigest(token), { operatorScopes: OPERATOR_SCOPES[access], state: "good" });
     return token;
   }
 
   /** Whether the token is good for this device and what it asks. If so it is that device's from now on. */
   bind(token: string, deviceId: string, role: Role, scopes: readonly string[]): boolean {
     const code = this.#codes.get(tokenDigest(token));
-    if (!code || code.spent || (code.deviceId ?? deviceId) !== deviceId) return false;
+    if (code?.state !== "good" || (code.deviceId ?? deviceId) !== deviceId) return false;
     if (role === "operator" && (!code.operatorScopes || firstMissing(code.operatorScopes, scopes) !== undefined))
       return false;
     code.deviceId = deviceId;
     return true;
   }
 
-  /** Spends a token at once, so that of two racing connects only one gets it. Clear `spent` if that one then fails. */
+  /** Spends a token at once, so that of two racing connects only one gets it. */
   spend(token: string): SetupCode | undefined {
     const code = this.#codes.get(tokenDigest(token));
-    if (!code || code.spent) return undefined;
-    code.spent = true;
+    if (code?.state !== "good") return undefined;
+    code.state = "spent";
     return code;
+  }
+
+  /** For a connect that spent a code but never got its `hello-ok`. */
+  giveBack(code: SetupCode): void {
+    if (code.state === "spent") code.state = "good";
   }
 
   /** Voids the codes bound to a device that has been turned away. */
   voidFor(deviceId: string): void {
-    for (const code of this.#codes.values()) if (code.deviceId === deviceId) code.spent = true;
+    for (const code of this.#codes.values()) if (code.deviceId === deviceId) code.state = "void";
   }
 }

@@ -102,16 +102,30 @@ export class WatchRoutes {
   async #inSession({ req, res }: Exchange, polls: boolean): Promise<HttpAnswer> {
     const key = tokenDigest(bearerOf(req.headers.authorization) ?? "");
     const session = this.#sessions.get(key);
-    if (!session || tokenOf(this.#devices.registry.get(session.nodeId), "node")?.deviceToken !== session.deviceToken)
-      return UNAUTHORIZED;
+    if (!session || !this.#isCurrent(session)) return UNAUTHORIZED;
     if (!polls) {
       this.#sessions.delete(key);
       return json(200, { ok: true });
     }
     this.#sessions.set(key, session);
     this.#site.lobby.leave(req.socket);
-    await new Promise<void>((resolve) => res.once("close", this.#site.clock.after(POLL_TIMEOUT_MS, resolve)));
-    return json(200, { ok: true, event: null }, NO_STORE);
+    const { polls: waiting } = this.#devices;
+    waiting.get(session.nodeId)?.();
+    await new Promise<void>((resolve) => {
+      const end = () => {
+        cancelTimer();
+        if (waiting.get(session.nodeId) === end) waiting.delete(session.nodeId);
+        resolve();
+      };
+      const cancelTimer = this.#site.clock.after(POLL_TIMEOUT_MS, end);
+      waiting.set(session.nodeId, end);
+      res.once("close", end);
+    });
+    return this.#isCurrent(session) ? json(200, { ok: true, event: null }, NO_STORE) : UNAUTHORIZED;
+  }
+
+  #isCurrent({ nodeId, deviceToken }: WatchSession): boolean {
+    return tokenOf(this.#devices.registry.get(nodeId), "node")?.deviceToken === deviceToken;
   }
 
   #takeNonce(client: Client, nonce: string): Challenge | undefined {
