@@ -235,7 +235,7 @@ describe("ws", () => {
     const login = forNode.createWarden({ exemptLoopback: false }).login({ token: TOKEN });
     server.on(
       "upgrade",
-      login((req, socket, head) => sockets.handleUpgrade(req, socket, head, (ws) => ws.close())),
+      login.upgrade((req, socket, head) => sockets.handleUpgrade(req, socket, head, (ws) => ws.close())),
     );
     const port = await listen(server);
     const open = (token) =>

@@ -7,14 +7,13 @@ import { type HttpAnswer, INTERNAL_ERROR, send, serialize } from "../wire/http.t
 
 export type { Check, WardenOptions } from "../library/gates.ts";
 
-/** Wraps a `request` or an `upgrade` listener, which then runs only for requests that are let through. */
+type RequestListener = (req: IncomingMessage, res: ServerResponse) => unknown;
+type UpgradeListener = (req: IncomingMessage, socket: Duplex, head: Buffer) => unknown;
+
+/** Wraps a listener, which then runs only for requests that are let through. */
 export interface Wrapper {
-  (
-    listener: (req: IncomingMessage, res: ServerResponse) => unknown,
-  ): (req: IncomingMessage, res: ServerResponse) => void;
-  (
-    listener: (req: IncomingMessage, socket: Duplex, head: Buffer) => unknown,
-  ): (req: IncomingMessage, socket: Duplex, head: Buffer) => void;
+  (listener: RequestListener): RequestListener;
+  upgrade(listener: UpgradeListener): UpgradeListener;
 }
 
 type Rest = [ServerResponse] | [Duplex, Buffer];
@@ -35,9 +34,10 @@ const UNKNOWN_CLIENT = { allowed: false, error: invalidRequest("proxy_attributio
 /** Makes wrappers for `node:http` listeners, and checks for `ws` messages. */
 export function createWarden(options: WardenOptions = {}): NodeWarden {
   const gates = new Gates(options);
-  const warden = gates.warden<IncomingMessage, Wrapper>(
-    (gate) => ((listener: Listener) => guarded(gate, listener)) as Wrapper,
-  );
+  const warden = gates.warden<IncomingMessage, Wrapper>((gate) => {
+    const wrap = (listener: RequestListener | UpgradeListener) => guarded(gate, listener as Listener);
+    return Object.assign(wrap, { upgrade: wrap });
+  });
   return {
     ...warden,
     async loginMessage(req, verify, account) {
