@@ -16,30 +16,36 @@ export async function* adapters() {
       ["allowed", 200],
       ["refused", 429],
     ]) {
-      const contenders = {};
+      // Pipelined, so that the kernel's share does not drown a difference of a microsecond.
+      const load = (count, sockets) => async (port) =>
+        countOf(status, await httpLoad(port, () => REQUEST, { count, sockets, depth: 16 }));
+      const servers = {};
       for (const limiter of ["none", "peer", "ours"]) {
-        const server = await worker("framework", framework, limiter, outcome);
-        // Pipelined, so that the kernel's share does not drown a difference of a microsecond.
-        const load = (count) => async (port) =>
-          countOf(status, await httpLoad(port, () => REQUEST, { count, sockets: 4, depth: 16 }));
-        await load(30_000)(server.port);
-        contenders[limiter] = () => cpuEach(server, load(10_000));
+        servers[limiter] = await worker("framework", framework, limiter, outcome);
+        await load(30_000, 4)(servers[limiter].port);
       }
-      const samples = await rounds(15, contenders);
+      for (const sockets of [4, 40]) {
+        const measure = ([limiter, server]) => [
+          limiter,
+          () => cpuEach(server, load(framework === "express" ? 4000 : 10_000, sockets)),
+        ];
+        const samples = await rounds(15, Object.fromEntries(Object.entries(servers).map(measure)));
+        const [ours, theirs] = [samples.ours, samples.peer].map((each) =>
+          each.map((sample, round) => sample - samples.none[round]),
+        );
+        const work = `CPU added to ${framework}, ${outcome}, ${sockets} sockets`;
+        yield {
+          work,
+          unit: "µs",
+          ours,
+          peer,
+          theirs,
+          kind: "share",
+          goal: 50,
+          note: noteOf("no limiter", samples.none, "µs"),
+        };
+      }
       await cleanUp();
-      const [ours, theirs] = [samples.ours, samples.peer].map((each) =>
-        each.map((sample, round) => sample - samples.none[round]),
-      );
-      yield {
-        work: `CPU added to ${framework}, ${outcome}`,
-        unit: "µs",
-        ours,
-        peer,
-        theirs,
-        kind: "share",
-        goal: 50,
-        note: noteOf("no limiter", samples.none, "µs"),
-      };
     }
   }
 }

@@ -1,5 +1,8 @@
+import { waitFor } from "../test/support/programs.js";
 import { REDIS, startRedis } from "../test/support/redis.js";
-import { atEnd, rounds, worker } from "./measure.mjs";
+import { http, TOKEN } from "../test/support/wire.js";
+import { lock } from "./load.mjs";
+import { atEnd, rounds, serve, worker } from "./measure.mjs";
 import { best, noteOf } from "./report.mjs";
 
 const PEERS = ["ioredis", "ioredis, pipelined", "node-redis"];
@@ -61,4 +64,42 @@ export async function* redis() {
     theirs: await bytesEach("ioredis"),
     kind: "timesLess",
   };
+  yield* promptness(server);
+}
+
+async function* promptness(server) {
+  const gateways = [await serve(["--redis", server.url]), await serve(["--redis", server.url])];
+  const login = (from) =>
+    http(gateways[0].port, "/api/v1/admin/rpc", { from, bearer: TOKEN, body: { method: "health" } });
+  const api = ({ port }, action, body) => http(port, `/gatewarden/api/${action}`, { bearer: TOKEN, body });
+  const timed = async (task, startedAt = performance.now()) => (await task()) && performance.now() - startedAt;
+  const samples = await rounds(7, {
+    async unlock() {
+      await lock(gateways[0].port, "203.0.113.5");
+      await api(gateways[1], "unlock", { client: "203.0.113.5" });
+      return timed(() => waitFor("the unlock", async () => (await login("203.0.113.5")).status === 200));
+    },
+    async frozen() {
+      server.child.kill("SIGSTOP");
+      const ms = await timed(() => login("203.0.113.6"));
+      server.child.kill("SIGCONT");
+      for (const gateway of gateways)
+        await waitFor("Redis", async () => (await api(gateway, "status", {})).json.store === "redis");
+      return ms;
+    },
+  });
+  for (const [work, ours, limit] of [
+    ["an unlock reaches another gateway", samples.unlock, 1000],
+    ["the first login after it freezes", samples.frozen, 100],
+  ]) {
+    yield {
+      work: `Redis: ${work}`,
+      unit: "ms",
+      ours,
+      peer: "the promise",
+      theirs: ours.map(() => limit),
+      kind: "share",
+      goal: 100,
+    };
+  }
 }

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { editorFor } from "../test/support/acp.js";
 import { OPENCLAW, startOpenClaw } from "../test/support/openclaw.js";
 import { CLI, freePort, launch, waitFor } from "../test/support/programs.js";
-import { http, TOKEN } from "../test/support/wire.js";
+import { atOnce, http, TOKEN } from "../test/support/wire.js";
 import { countOf, healthCalls, hookRequest, httpLoad } from "./load.mjs";
 import { atEnd, median, percentile, rounds, scratch, serve, worker } from "./measure.mjs";
 
@@ -34,6 +34,16 @@ export async function* shield() {
 
 async function timeToInitialize(running, startedAt) {
   await editorFor(running.child).initialize();
+  const ms = performance.now() - startedAt;
+  running.child.kill("SIGKILL");
+  return ms;
+}
+
+async function timeToOpen(running, count) {
+  const editor = editorFor(running.child);
+  await editor.initialize();
+  const startedAt = performance.now();
+  await atOnce(count, () => editor.newSession().catch(() => {}));
   const ms = performance.now() - startedAt;
   running.child.kill("SIGKILL");
   return ms;
@@ -88,22 +98,43 @@ export async function* openclaw() {
     chart: "ACP: start to initialize",
   };
 
+  for (const count of [120, 1200]) {
+    const opened = await rounds(3, {
+      theirs: () => timeToOpen(upstream.command(flags), count),
+      ours: () => timeToOpen(launch(process.execPath, [CLI, ...flags, "--state-dir", scratch()]), count),
+    });
+    yield {
+      work: `ACP: answer ${count} new sessions at once`,
+      unit: "ms",
+      ...opened,
+      peer: "openclaw acp",
+      kind: "timesLess",
+    };
+  }
+
   const shielded = await shieldFor(upstream.port, upstream.configPath);
   const request = hookRequest("203.0.113.66");
   const both = (measure) => ({ theirs: () => measure(upstream.port), ours: () => measure(shielded.port) });
-  const refused = await rounds(
-    5,
-    both(async (port) => countOf(429, await httpLoad(port, () => request, { count: 5e6, ms: 2000 })) / 2),
-  );
-  yield {
-    work: "Shield: refused hooks",
-    unit: "a second",
-    ...refused,
-    peer,
-    kind: "timesMore",
-    goal: 25,
-    chart: "Shield: refused hooks a second",
-  };
+  for (const sockets of [32, 320]) {
+    const refused = await rounds(
+      5,
+      both(async (port) => {
+        const startedAt = performance.now();
+        const count = countOf(429, await httpLoad(port, () => request, { count: 5e6, ms: 1500, sockets }));
+        return (count * 1000) / (performance.now() - startedAt);
+      }),
+    );
+    const chart = sockets === 32 && "Shield: refused hooks a second";
+    yield {
+      work: `Shield: refused hooks, ${sockets} sockets`,
+      unit: "a second",
+      ...refused,
+      peer,
+      kind: "timesMore",
+      goal: 25,
+      chart,
+    };
+  }
 
   const flood = await worker("flood");
   // Unpaced, the shield draws a flood many times the size, which takes a small machine's cores from everyone.
