@@ -6,7 +6,7 @@ import { textKey } from "../limits/key.ts";
 import { acpRefusalMessage } from "../wire/errors.ts";
 import type { Turn } from "./turn.ts";
 
-export const MAX_SESSIONS = 5000;
+const MAX_SESSIONS = 5000;
 
 const INTERNAL_ERROR = -32603;
 const THIS_TRANSLATOR = textKey("translator");

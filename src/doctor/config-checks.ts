@@ -14,7 +14,7 @@ const GUESSABLE =
 const NEW_SECRET = "use the output of: openssl rand -base64 32";
 
 /** A rough ceiling on a secret's strength: repeats and well-worn words add next to nothing. */
-export function bitsOf(secret: string): number {
+function bitsOf(secret: string): number {
   const core = secret.replace(/^(.+?)\1+$/s, "$1").replace(GUESSABLE, "*");
   const alphabet = (
     [
@@ -127,7 +127,7 @@ export function checkModes(paths: readonly string[]): Finding[] {
 }
 
 /** The better of two ways to guess: stay one short of the lock, or take the lock each time. */
-export function guessesPerDay({ maxAttempts, windowMs, lockoutMs }: LockoutNumbers): number {
+function guessesPerDay({ maxAttempts, windowMs, lockoutMs }: LockoutNumbers): number {
   return Math.max((maxAttempts - 1) * Math.ceil(DAY_MS / windowMs), maxAttempts * Math.ceil(DAY_MS / lockoutMs));
 }
 

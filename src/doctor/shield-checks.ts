@@ -7,7 +7,7 @@ import { GatewayConnection } from "../remote/connection.ts";
 import { explainError } from "../remote/explain-error.ts";
 import { type Finding, fail, ok, orElse, warn } from "./finding.ts";
 
-export const TESTED_OPENCLAW = "2026.9.6";
+const TESTED_OPENCLAW = "2026.9.6";
 
 const TIMEOUT_MS = 5000;
 /** A documentation address, to see how the upstream treats a remote client. Nothing is sent to it. */

@@ -21,7 +21,7 @@ const ADMITTED: Outcome = { allowed: true };
 const POST_ONLY = methodNotAllowed("POST");
 
 /** Judges a request's bearer as the shared secret, or as the local admin token. */
-export function judgeBearer(site: Site, { req }: Visit, client: Client, route: string): Eventually<Outcome> {
+function judgeBearer(site: Site, { req }: Visit, client: Client, route: string): Eventually<Outcome> {
   const { guard, secret, settings } = site;
   const guess = bearerOf(req.headers.authorization);
   if (site.isAdmin(client, guess)) return ADMITTED;

@@ -239,6 +239,6 @@ export function passGate<Request>(
 }
 
 /** Frameworks read a falsy error, or the word "route", as leave to go on. */
-export function asError(thrown: unknown): Error {
+function asError(thrown: unknown): Error {
   return thrown instanceof Error ? thrown : new Error("the verifier failed", { cause: thrown });
 }

@@ -5,7 +5,7 @@ import type { Lockout } from "./lockout.ts";
 import type { Claim, Entry, Locked, Slot, Verdict } from "./store.ts";
 import { NO_ROW, Table } from "./table.ts";
 
-export const MAX_WAITING_PER_KEY = 256;
+const MAX_WAITING_PER_KEY = 256;
 
 interface Waiter {
   readonly claims: readonly Claim[];

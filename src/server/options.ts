@@ -11,7 +11,7 @@ import { parseRanges } from "../identity/range.ts";
 import type { Clock } from "../limits/clock.ts";
 import type { StateDirectory } from "../storage/state-directory.ts";
 
-export const DEFAULT_SHIELD_PORT = 18_788;
+const DEFAULT_SHIELD_PORT = 18_788;
 
 /** The flags of `gatewarden serve`, and a few things that only code can give. */
 export interface GatewayOptions {

@@ -55,7 +55,7 @@ const hookLocked = keptForASecond((headers) => text(429, "Too Many Requests", he
 const busy = keptForASecond((headers) => problem(503, "unavailable", BUSY_MESSAGE, headers));
 
 export const UNAUTHORIZED = problem(401, "unauthorized", "Unauthorized");
-export const HOOK_UNAUTHORIZED = text(401, "Unauthorized");
+const HOOK_UNAUTHORIZED = text(401, "Unauthorized");
 export const NOT_FOUND = text(404, "Not Found");
 export const BAD_REQUEST = text(400, "Bad Request");
 export const INTERNAL_ERROR = text(500, "Internal Server Error");
