@@ -5,9 +5,8 @@ import { ConfigWriter, type WriteResult } from "../config/config-writer.ts";
 import { redact } from "../config/redact.ts";
 import type { Control } from "../gateway/lifecycle.ts";
 import { invalidRequest, RpcError } from "../wire/errors.ts";
-import { readParams } from "../wire/params.ts";
 import { ADMIN, READ } from "./access.ts";
-import type { Method, MethodTable } from "./methods.ts";
+import { type MethodTable, methodsWith } from "./methods.ts";
 
 const writeParams = z.object({
   raw: z.string().min(1),
@@ -46,38 +45,37 @@ export function configMethods(file: ConfigFile, control: Control): MethodTable {
     };
   }
 
-  function writeMethod(
-    name: string,
-    write: (raw: string, baseHash: string, replacePaths: string[]) => Promise<WriteResult>,
-  ): Method {
-    async function attempt(raw: string, baseHash: string | undefined, replacePaths: string[]) {
-      if (baseHash) return write(raw, baseHash, replacePaths);
-      // A file that does not parse has no hash. Its own error is then the useful one.
-      file.snapshot();
-      throw refusal(`config base hash required for ${path}; re-run config.get and retry with baseHash`);
+  async function change(baseHash: string | undefined, write: (baseHash: string) => Promise<WriteResult>) {
+    try {
+      if (!baseHash) {
+        // A file that does not parse has no hash. Its own error is then the useful one.
+        file.snapshot();
+        throw refusal(`config base hash required for ${path}; re-run config.get and retry with baseHash`);
+      }
+      return report(await write(baseHash));
+    } catch (error) {
+      throw error instanceof ConfigError ? refusal(error.message, { issues: issuesOf(error) }) : error;
     }
-    return {
-      scope: ADMIN,
-      async handle(params) {
-        const { raw, baseHash, replacePaths } = readParams(name, writeParams, params);
-        const result = await attempt(raw, baseHash, replacePaths).catch((error) => {
-          throw error instanceof ConfigError ? refusal(error.message, { issues: issuesOf(error) }) : error;
-        });
-        if (result.outcome === "stale") throw refusal("config changed since last load; re-run config.get and retry");
-        const { snapshot, changedPaths } = result;
-        const noop = changedPaths.length === 0 || undefined;
-        if (!noop) control.reload();
-        return { ok: true, noop, path, hash: snapshot.hash, config: redact(snapshot.tree), changedPaths };
-      },
-    };
+  }
+
+  function report(result: WriteResult) {
+    if (result.outcome === "stale") throw refusal("config changed since last load; re-run config.get and retry");
+    const { snapshot, changedPaths } = result;
+    const noop = changedPaths.length === 0 || undefined;
+    if (!noop) control.reload();
+    return { ok: true, noop, path, hash: snapshot.hash, config: redact(snapshot.tree), changedPaths };
   }
 
   return {
     "config.get": { scope: READ, handle: describe },
-    "config.patch": writeMethod("config.patch", (raw, baseHash, replacePaths) =>
-      writer.patch(raw, baseHash, replacePaths),
-    ),
-    "config.apply": writeMethod("config.apply", (raw, baseHash) => writer.apply(raw, baseHash)),
+    ...methodsWith((define) => {
+      define("config.patch", ADMIN, writeParams, ({ raw, baseHash, replacePaths }) =>
+        change(baseHash, (hash) => writer.patch(raw, hash, replacePaths)),
+      );
+      define("config.apply", ADMIN, writeParams, ({ raw, baseHash }) =>
+        change(baseHash, (hash) => writer.apply(raw, hash)),
+      );
+    }),
   };
 }
 
