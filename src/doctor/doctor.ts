@@ -27,7 +27,10 @@ export async function examine(given: GatewayOptions): Promise<{ path: string; fi
   const generated = (name: "token" | "hookToken") => state.secrets.read()?.[name] ?? newToken();
   const file = new ConfigFile(path, env, state.path, role === "shield" ? { role } : { role, generated });
   const settings = settingsSourceFor(file, options).load();
-  const { tree } = file.snapshot();
+  const snapshot = file.snapshot();
+  const { tree } = snapshot;
+  // A shield's flags replace some of the settings; these are what the file itself says.
+  const written = file.settingsOf(snapshot);
   const stored = existsSync(state.path)
     ? readdirSync(state.path)
         .filter((name) => name.endsWith(".json"))
@@ -37,13 +40,13 @@ export async function examine(given: GatewayOptions): Promise<{ path: string; fi
   const findings = [
     ...checkSecrets(settings, tree),
     ...checkBind(settings, role === "shield" ? "--bind" : "gateway.bind"),
-    ...checkRanges(file.load().trust.trustedProxies, "gateway.trustedProxies"),
+    ...checkRanges(written.trust.trustedProxies, "gateway.trustedProxies"),
     ...checkRanges(parseRanges(options.trustedProxies ?? [], "--trusted-proxy"), "--trusted-proxy"),
     ...checkRanges(parseRanges(options.exempt ?? [], "--exempt"), "--exempt"),
     ...checkOrigins(settings),
     ...checkModes([...new Set([...file.files, state.path, ...stored])]),
     ...checkGuesses(settings, Boolean(options.strict && !options.observe)),
-    ...(upstream === undefined ? [] : await checkPair(parseUpstream(upstream), settings, file.load(), tree)),
+    ...(upstream === undefined ? [] : await checkPair(parseUpstream(upstream), settings, written, tree)),
   ];
   return { path, findings };
 }
