@@ -3,8 +3,8 @@ import { readFileSync } from "node:fs";
 
 const { testResults } = JSON.parse(readFileSync(new URL("../.cache/test-report.json", import.meta.url), "utf8"));
 const tests = testResults.flatMap(({ assertionResults }) => assertionResults);
-const withStatus = (...statuses) => tests.filter(({ status }) => statuses.includes(status));
-const skipped = withStatus("skipped", "pending", "todo", "disabled");
+const withStatus = (wanted) => tests.filter(({ status }) => status === wanted);
+const skipped = tests.filter(({ status }) => status !== "passed" && status !== "failed");
 
 for (const { fullName } of skipped) console.error(`skipped: ${fullName}`);
 console.log(`${withStatus("passed").length} passed, ${withStatus("failed").length} failed, ${skipped.length} skipped`);
