@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { originProblem } from "../identity/origin.ts";
 import { andThen, type Eventually } from "../limits/eventually.ts";
-import { type ConnectParams, isControlUi, isWebchat, offeredBy } from "../wire/connect.ts";
+import { type ConnectParams, isPage, offeredBy } from "../wire/connect.ts";
 import { originRefused } from "../wire/connect-errors.ts";
 import { authRefusal, type ErrorShape, invalidRequest } from "../wire/errors.ts";
 import { describeIssue } from "../wire/params.ts";
@@ -22,7 +22,7 @@ export function refuseOrigin(
   params: ConnectParams,
 ): Eventually<ErrorShape> | undefined {
   const { client, headers } = handshake;
-  if (headers.origin === undefined && !isControlUi(params) && !isWebchat(params)) return undefined;
+  if (headers.origin === undefined && !isPage(params)) return undefined;
   const problem = originProblem(headers.origin, headers.host, client.loopback, site.settings.origins);
   if (!problem) return undefined;
 

@@ -46,6 +46,11 @@ const LOCAL_PAGES = textKey("local-pages");
 export const EVERYONE = textKey("everyone");
 const NO_CLAIMS: readonly RuleClaim[] = [];
 
+/** A key as people read it. */
+export function labelOf(key: Key): string {
+  return key.text ?? formatAddress(key);
+}
+
 /** A lockout that knows its place in a scope. */
 export class Rule extends Lockout {
   readonly scope: ScopeName;
@@ -67,7 +72,7 @@ export class Rule extends Lockout {
   }
 
   label(key: Key): string {
-    return key.text ?? formatAddress(key) + (this.kind === "group" ? "/64" : "");
+    return labelOf(key) + (this.kind === "group" && key.text === undefined ? "/64" : "");
   }
 }
 

@@ -2,8 +2,7 @@ import type { UpstreamView } from "../gateway/backend.ts";
 import type { Control } from "../gateway/lifecycle.ts";
 import type { Site } from "../gateway/site.ts";
 import { SCOPES } from "../guard/policy.ts";
-import type { Rule } from "../guard/scope.ts";
-import { formatAddress } from "../identity/address.ts";
+import { labelOf, type Rule } from "../guard/scope.ts";
 import type { Budget } from "../limits/budget.ts";
 import type { Eventually } from "../limits/eventually.ts";
 import type { Listing, Page, Standing } from "../limits/listing.ts";
@@ -151,7 +150,7 @@ function countEntry(rule: Rule, { key, used }: Standing): CountEntry {
 function bucketEntry([method, budget]: readonly [string, Budget], { key, used, waitMs }: Standing): BucketEntry {
   return {
     method,
-    key: key.text ?? formatAddress(key),
+    key: labelOf(key),
     used,
     maxRequests: budget.rule.maxRequests,
     resetsInMs: waitMs,

@@ -6,14 +6,13 @@ import { withSharedSecret } from "../gateway/http-auth.ts";
 import { INPUT_LIMITS } from "../gateway/input-limits.ts";
 import { formatAddress } from "../identity/address.ts";
 import { RpcError } from "../wire/errors.ts";
-import { answer, type HttpAnswer, json, methodNotAllowed, NOT_FOUND, problem, send } from "../wire/http.ts";
+import { answer, type HttpAnswer, json, methodNotAllowed, NO_STORE, NOT_FOUND, problem, send } from "../wire/http.ts";
 import { readParams } from "../wire/params.ts";
 import { explain, type Inspected, status } from "./inspector.ts";
 import { METRICS_TYPE, type Metrics } from "./metrics.ts";
 import { ALL, parseTarget } from "./target.ts";
 import { unlock } from "./unlock.ts";
 
-const NO_STORE = { "Cache-Control": "no-store" };
 const PAGE_HEADERS = {
   ...NO_STORE,
   "Content-Security-Policy":

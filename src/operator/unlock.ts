@@ -1,7 +1,7 @@
 import type { Guard } from "../guard/guard.ts";
 import { SCOPES } from "../guard/policy.ts";
-import { EVERYONE, type Rule, type Scope } from "../guard/scope.ts";
-import { formatAddress, isIPv4 } from "../identity/address.ts";
+import { EVERYONE, labelOf, type Rule, type Scope } from "../guard/scope.ts";
+import { isIPv4 } from "../identity/address.ts";
 import { contains } from "../identity/range.ts";
 import type { Pick } from "../limits/lockout.ts";
 import type { Store } from "../limits/store.ts";
@@ -46,7 +46,7 @@ async function lift(guard: Guard, store: Store, target: Target) {
   const buckets = [...guard.budgets.values()].map(async (budget) =>
     (await store.refill(budget, bucketsOf(target))).map((key) => ({
       limit: budget.rule.name,
-      key: key.text ?? formatAddress(key),
+      key: labelOf(key),
     })),
   );
   return (await Promise.all([...locks, ...buckets])).flat();

@@ -1,5 +1,6 @@
 import type { Visit } from "../gateway/exchange.ts";
 import { lobbyKey } from "../gateway/lobby.ts";
+import { labelOf } from "../guard/scope.ts";
 import { formatAddress } from "../identity/address.ts";
 import type { Client } from "../identity/client.ts";
 import { Budget } from "../limits/budget.ts";
@@ -145,8 +146,7 @@ function keyOf(client: Client): Key {
 }
 
 function nameOf(client: Client): string {
-  const key = keyOf(client);
-  return key.text ?? formatAddress(key);
+  return labelOf(keyOf(client));
 }
 
 /** Sockets are interchangeable only if the upstream saw the same address, origin and host on them. */

@@ -1,6 +1,6 @@
 // The errors that refuse a connect for anything but a lock.
 import type { OriginProblem } from "../identity/origin.ts";
-import { type ConnectParams, isControlUi, isWebchat, OLDEST_PROBE_PROTOCOL, PROTOCOL } from "./connect.ts";
+import { type ConnectParams, isPage, OLDEST_PROBE_PROTOCOL, PROTOCOL } from "./connect.ts";
 import { type ErrorShape, invalidRequest } from "./errors.ts";
 
 export type SecretKind = "token" | "password";
@@ -65,10 +65,6 @@ export function secretMismatch(kind: SecretKind, params: ConnectParams, local: b
   const mayHoldDeviceToken = kind === "token" && device && auth?.token && !auth.deviceToken && !auth.password;
   const next = mayHoldDeviceToken ? "retry_with_device_token" : "update_auth_credentials";
   return unauthorized(`gateway ${kind} mismatch (${hintFor(kind, params, local)})`, `${kind}_mismatch`, next);
-}
-
-function isPage(params: ConnectParams): boolean {
-  return isControlUi(params) || isWebchat(params);
 }
 
 function hintFor(kind: SecretKind, params: ConnectParams, local: boolean): string {

@@ -100,6 +100,11 @@ export function isControlUi({ client }: ConnectParams): boolean {
   return client.id === "openclaw-control-ui";
 }
 
-export function isWebchat({ client }: ConnectParams): boolean {
+function isWebchat({ client }: ConnectParams): boolean {
   return client.mode === "webchat" || client.id === "webchat-ui";
+}
+
+/** Whether the client says that it is one of OpenClaw's web pages. */
+export function isPage(params: ConnectParams): boolean {
+  return isControlUi(params) || isWebchat(params);
 }

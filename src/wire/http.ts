@@ -12,6 +12,7 @@ export interface HttpAnswer {
   readonly body: string;
 }
 
+export const NO_STORE = { "Cache-Control": "no-store" };
 const GATEWAY_HEADERS = { "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer" };
 const JSON_TYPE = "application/json; charset=utf-8";
 const TEXT_TYPE = "text/plain; charset=utf-8";

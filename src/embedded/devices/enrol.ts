@@ -1,7 +1,7 @@
 // The last step of a connect with a device: pairing, and for a node its capabilities.
 import type { Site } from "../../gateway/site.ts";
 import { type Client, namedClient } from "../../identity/client.ts";
-import { type ConnectParams, isControlUi, isWebchat } from "../../wire/connect.ts";
+import { type ConnectParams, isPage } from "../../wire/connect.ts";
 import {
   BOOTSTRAP_TOKEN_INVALID,
   DEVICE_TOKEN_MISMATCH,
@@ -87,8 +87,7 @@ export async function enrol(site: Site, devices: Devices, entrant: Entrant): Pro
 function pairsSilently(site: Site, { params, client, route, caller, method }: Entrant): boolean {
   const isFirstPartyNode = route === "watch" || params.client.id === "node-host" || PHONES.includes(params.client.id);
   if (method === "bootstrap-token" && caller.role === "node" && !params.scopes?.length && isFirstPartyNode) return true;
-  const mayBePage = isControlUi(params) || isWebchat(params);
-  return site.settings.autoApproveLocal && client.loopback && (client.origin === undefined || mayBePage);
+  return site.settings.autoApproveLocal && client.loopback && (client.origin === undefined || isPage(params));
 }
 
 function askForApproval(

@@ -15,6 +15,7 @@ import {
   json,
   loginFailure,
   methodNotAllowed,
+  NO_STORE,
   NOT_FOUND,
   UNAUTHORIZED,
 } from "../../wire/http.ts";
@@ -29,7 +30,6 @@ const NONCES_PER_CLIENT = 8;
 const MAX_CLIENTS = 4096;
 const POLL_TIMEOUT_MS = 20_000;
 const SESSION_IDLE_MS = 75_000;
-const NO_STORE = { "Cache-Control": "no-store" };
 
 interface Nonce extends Challenge {
   readonly expiresAt: number;
