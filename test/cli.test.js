@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { scratch, serve } from "./support/gateway.js";
@@ -35,7 +35,8 @@ describe("serve", () => {
 
   test("a first run does not shadow a secret in .env", async () => {
     const directory = scratch();
-    writeFileSync(join(directory, ".env"), "OPENCLAW_GATEWAY_PASSWORD=voilà");
+    mkdirSync(join(directory, ".gatewarden"));
+    writeFileSync(join(directory, ".gatewarden/.env"), "OPENCLAW_GATEWAY_PASSWORD=voilà");
     const gateway = await serve([], { directory, config: null });
     expect(
       (await gateway.http("/gatewarden/api/status", { bearer: Buffer.from("voilà").toString("latin1") })).status,

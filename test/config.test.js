@@ -33,7 +33,7 @@ describe("reading", () => {
       port: 18_789,
       hosts: ["127.0.0.1"],
       auth: { mode: "token", secret: "generated token" },
-      hooks: { path: "/hooks", token: "generated hookToken" },
+      hooks: { path: "/hooks", secret: "generated hookToken" },
       rateLimit: { maxAttempts: 3, windowMs: 60_000, lockoutMs: 300_000, exemptLoopback: true },
     });
   });
@@ -105,7 +105,7 @@ describe("reading", () => {
     ["{gateway:{auth:{rateLimit:{enabled:false}}}}", "gateway.auth.rateLimit.enabled: unknown key"],
     ["{gateway:{auth:{token:'${UNSET}'}}}", "gateway.auth.token: the variable UNSET is not set"],
     ["{gateway:{auth:{token:' '}}}", "gateway.auth.token: is empty"],
-    [`{hooks:{token:'${REDACTED}'}}`, "hooks.token: holds the redaction mark"],
+    [`{hooks:{token:'${REDACTED}'}}`, "hooks.token: holds a placeholder"],
     ["{gateway:{auth:{token:{source:'exec',id:'x'}}}}", "gateway.auth.token: only the secret sources"],
     ["{gateway:{auth:{mode:'trusted-proxy'}}}", "gateway.auth.mode"],
     ["{gateway:{auth:{token:'a',password:'b'}}}", "gateway.auth.mode: is needed"],
@@ -150,7 +150,7 @@ test("a changed secret closes those who used it, and only those; an include is w
     await gateway.open(),
   ];
   filesIn(directory, { "auth.json5": "{token:'new'}" });
-  gateway.clock.advance(250);
+  gateway.standStill();
   expect(await admin.closed).toEqual({ code: 4001, reason: "gateway auth changed" });
   expect([
     (await device.call("health")).ok,

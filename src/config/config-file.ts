@@ -3,7 +3,7 @@ import { delimiter, dirname } from "node:path";
 import { fingerprint } from "../guard/secret.ts";
 import { readDocument, type Tree } from "./document.ts";
 import { checkTree } from "./schema.ts";
-import { type Reader, type Settings, settingsFrom } from "./settings.ts";
+import { type Reader, type SecretName, type Settings, settingsFrom } from "./settings.ts";
 import { Sources } from "./sources.ts";
 import { type Env, Variables } from "./variables.ts";
 
@@ -25,6 +25,8 @@ export class ConfigFile {
   readonly #stateDirectory: string;
   readonly #reader: Reader;
   #lastRead = new Sources();
+  /** The secrets that the operator has set at any time since start-up. */
+  readonly #configured = new Set<SecretName>();
 
   constructor(path: string, env: Env, stateDirectory: string, reader: Reader) {
     this.path = path;
@@ -37,9 +39,13 @@ export class ConfigFile {
     return existsSync(this.path);
   }
 
-  /** Whether a file that the last `load` used, or missed, is different now. */
-  get hasChanged(): boolean {
-    return this.#lastRead.haveChanged;
+  /** Differs whenever a file does that the last `load` read or looked for. */
+  get stamp(): string {
+    return this.#lastRead.stamp;
+  }
+
+  get changedFiles(): string[] {
+    return this.#lastRead.changed;
   }
 
   /** The files that the last `load` used. */
@@ -49,7 +55,10 @@ export class ConfigFile {
 
   load(): Settings {
     this.#lastRead = new Sources();
-    return this.settingsOf(this.snapshot(this.#lastRead));
+    const settings = this.settingsOf(this.snapshot(this.#lastRead));
+    if (settings.auth.secret !== undefined && !settings.auth.isGenerated) this.#configured.add("token");
+    if (settings.hooks && !settings.hooks.isGenerated) this.#configured.add("hookToken");
+    return settings;
   }
 
   snapshot(sources = new Sources()): Snapshot {
@@ -60,11 +69,11 @@ export class ConfigFile {
 
   settingsOf({ tree, sources }: Snapshot): Settings {
     const variables = this.variablesFor(tree, sources);
-    return settingsFrom(checkTree(tree, variables), variables, this.#reader);
+    return settingsFrom(checkTree(tree, variables), variables, this.#reader, this.#configured);
   }
 
   variablesFor(tree: Tree, sources = new Sources()): Variables {
-    const envDirectories = [process.cwd(), this.#reader.role === "shield" ? dirname(this.path) : this.#stateDirectory];
-    return new Variables(tree, this.path, sources, this.#env, envDirectories);
+    const trustedDirectory = this.#reader.role === "shield" ? dirname(this.path) : this.#stateDirectory;
+    return new Variables(tree, this.path, sources, this.#env, trustedDirectory);
   }
 }

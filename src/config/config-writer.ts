@@ -14,7 +14,12 @@ import { Sources } from "./sources.ts";
 
 export type WriteResult =
   | { readonly outcome: "stale" }
-  | { readonly outcome: "written"; readonly snapshot: Snapshot; readonly changedPaths: readonly string[] };
+  | {
+      readonly outcome: "written";
+      readonly file: string;
+      readonly snapshot: Snapshot;
+      readonly changedPaths: readonly string[];
+    };
 
 /** What a write wants: the edit, and the whole config that it must come to, if that is known. */
 type Plan = (current: Snapshot) => { readonly edit: FileEdit; readonly tree?: unknown };
@@ -80,12 +85,12 @@ export class ConfigWriter {
     const paths = changesBetween(current.tree, draft.tree)
       .flatMap(leavesOf)
       .map(({ path }) => path.join("."));
-    if (paths.length === 0) return { outcome: "written", snapshot: current, changedPaths: paths };
+    if (paths.length === 0) return { outcome: "written", file: edit.file, snapshot: current, changedPaths: paths };
     // An editor takes no lock, so look once more at the last moment.
-    if (current.sources.haveChanged) return { outcome: "stale" };
+    if (current.sources.changed.length > 0) return { outcome: "stale" };
     const mark = readFileSync(edit.file, "utf8").startsWith(BYTE_ORDER_MARK) ? BYTE_ORDER_MARK : "";
     writePrivateSync(edit.file, mark + text);
-    return { outcome: "written", snapshot: draft, changedPaths: paths };
+    return { outcome: "written", file: edit.file, snapshot: draft, changedPaths: paths };
   }
 }
 

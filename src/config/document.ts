@@ -1,4 +1,4 @@
-import { existsSync, realpathSync } from "node:fs";
+import { realpathSync } from "node:fs";
 import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
 import JSON5 from "json5";
 import { isRecord } from "../wire/frames.ts";
@@ -108,8 +108,13 @@ function deepMerge(base: unknown, over: unknown): unknown {
   return { ...base, ...mapValues(over, (value, key) => deepMerge(childOf(base, key), value)) };
 }
 
+/** A file can be missing for a moment while it is saved. Reading it reports that, and keeps it watched. */
 function realPath(path: string): string {
-  return existsSync(path) ? realpathSync(path) : path;
+  try {
+    return realpathSync(path);
+  } catch {
+    return path;
+  }
 }
 
 function isInside(directory: string, path: string): boolean {

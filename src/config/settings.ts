@@ -6,9 +6,8 @@ import type { ProxyTrust } from "../identity/attribution.ts";
 import { isLoopbackHost, normalizeOrigin, type OriginPolicy } from "../identity/origin.ts";
 import { anyContains, parseRange, parseRanges } from "../identity/range.ts";
 import { ConfigError } from "./config-error.ts";
-import { REDACTED } from "./redact.ts";
 import type { Written } from "./schema.ts";
-import type { SecretRef, Variables } from "./variables.ts";
+import { isShortVariable, type SecretRef, type Variables } from "./variables.ts";
 
 export const DEFAULT_PORT = 18_789;
 const LOOPBACK = "127.0.0.1";
@@ -21,8 +20,7 @@ export interface Settings {
   readonly port: number;
   /** The addresses to listen on. */
   readonly hosts: readonly string[];
-  /** In a shield, a secret that cannot be read here is `undefined`, and the upstream judges it. */
-  readonly auth: { readonly mode: AuthMode; readonly secret: string | undefined };
+  readonly auth: SecretSetting & { readonly mode: AuthMode };
   readonly hooks: HookSettings | undefined;
   readonly rateLimit: AuthRateLimit;
   readonly trust: ProxyTrust;
@@ -34,21 +32,39 @@ export interface Settings {
   readonly publicUrl: string | undefined;
   /** Where an upstream serves its Control UI, without a trailing slash. */
   readonly controlUiPath: string;
+  /** What was found and ignored, for the log. */
+  readonly warnings: readonly string[];
 }
 
-export interface HookSettings {
+interface SecretSetting {
+  /** In a shield, a secret that cannot be read here is `undefined`, and the upstream judges it. */
+  readonly secret: string | undefined;
+  readonly isGenerated: boolean;
+}
+
+export type SecretName = "token" | "hookToken";
+
+export interface HookSettings extends SecretSetting {
   readonly path: string;
-  readonly token: string | undefined;
   /** The names under `path` that `hooks.mappings` lists. */
   readonly mapped: readonly string[];
 }
 
 /** Whose file this is. A gateway supplies the secrets that its own lacks; a shield only reads its upstream's. */
 export type Reader =
-  | { readonly role: "gateway"; readonly port?: number | undefined; generated(name: "token" | "hookToken"): string }
+  | { readonly role: "gateway"; readonly port?: number | undefined; generated(name: SecretName): string }
   | { readonly role: "shield" };
 
-export function settingsFrom(written: Written, variables: Variables, reader: Reader): Settings {
+type ReadSecret = (given: string | SecretRef | undefined, setting: string, name: SecretName) => SecretSetting;
+
+/** `configured` names the secrets that the operator has set while this process ran. Those are never generated. */
+export function settingsFrom(
+  written: Written,
+  variables: Variables,
+  reader: Reader,
+  configured: ReadonlySet<SecretName>,
+): Settings {
+  const readSecret = secretReader(variables, reader, configured);
   const { gateway, plugins } = written;
   const fillAll = (texts: string[], setting: string) => texts.map((text) => variables.fill(text, setting));
   if (gateway.tls.enabled && reader.role === "gateway") {
@@ -57,7 +73,7 @@ export function settingsFrom(written: Written, variables: Variables, reader: Rea
       "TLS is not supported here; end it in nginx or Caddy, and set this to false",
     );
   }
-  const auth = authFrom(written, variables, reader);
+  const auth = authFrom(written, variables, reader, readSecret);
   const hosts = hostsFrom(written, variables);
   if (auth.mode === "none" && !hosts.every(isLoopbackHost)) {
     throw new ConfigError("gateway.auth.mode", '"none" is allowed only while gateway.bind is "loopback"');
@@ -73,7 +89,7 @@ export function settingsFrom(written: Written, variables: Variables, reader: Rea
     port: (reader.role === "gateway" ? reader.port : undefined) ?? portFrom(variables) ?? gateway.port ?? DEFAULT_PORT,
     hosts,
     auth,
-    hooks: hooksFrom(written, variables, reader),
+    hooks: hooksFrom(written, variables, reader, readSecret),
     rateLimit: gateway.auth.rateLimit,
     trust: { trustedProxies, allowRealIpFallback: gateway.allowRealIpFallback ?? false },
     origins: {
@@ -89,10 +105,16 @@ export function settingsFrom(written: Written, variables: Variables, reader: Rea
       publicUrl &&
       variables.fill(publicUrl, pairingUrl ? "plugins.entries.device-pair.config.publicUrl" : "gateway.publicOrigin"),
     controlUiPath: tidyPath(variables.fill(gateway.controlUi.basePath ?? "", "gateway.controlUi.basePath")),
+    warnings: variables.warnings,
   };
 }
 
-function authFrom({ gateway: { auth } }: Written, variables: Variables, reader: Reader): Settings["auth"] {
+function authFrom(
+  { gateway: { auth } }: Written,
+  variables: Variables,
+  reader: Reader,
+  readSecret: ReadSecret,
+): Settings["auth"] {
   const fromEnv = {
     token: variables.get("OPENCLAW_GATEWAY_TOKEN"),
     password: variables.get("OPENCLAW_GATEWAY_PASSWORD"),
@@ -108,35 +130,41 @@ function authFrom({ gateway: { auth } }: Written, variables: Variables, reader: 
       `"${mode}" is not supported by a ${reader.role}; use "token" or "password"`,
     );
   }
-  if (mode === "none") return { mode, secret: undefined };
+  if (mode === "none") return { mode, secret: undefined, isGenerated: false };
   const ref = fromEnv[mode] === undefined ? undefined : { source: "env", id: `OPENCLAW_GATEWAY_${mode.toUpperCase()}` };
-  return { mode, secret: secretFrom(auth[mode] ?? ref, `gateway.auth.${mode}`, "token", variables, reader) };
+  return { mode, ...readSecret(auth[mode] ?? ref, `gateway.auth.${mode}`, "token") };
 }
 
-function secretFrom(
-  given: string | SecretRef | undefined,
-  setting: string,
-  generatedName: "token" | "hookToken",
+function secretReader(variables: Variables, reader: Reader, configured: ReadonlySet<SecretName>): ReadSecret {
+  return (given, setting, name) => {
+    if (given === undefined && reader.role === "gateway") {
+      if (configured.has(name))
+        throw new ConfigError(setting, "is no longer set; set it again, or start a new process to have one generated");
+      return { secret: reader.generated(name), isGenerated: true };
+    }
+    try {
+      return { secret: given === undefined ? undefined : variables.secret(given, setting), isGenerated: false };
+    } catch (error) {
+      if (reader.role === "shield" && error instanceof ConfigError) return { secret: undefined, isGenerated: false };
+      throw error;
+    }
+  };
+}
+
+function hooksFrom(
+  { hooks }: Written,
   variables: Variables,
   reader: Reader,
-): string | undefined {
-  if (given === undefined) return reader.role === "gateway" ? reader.generated(generatedName) : undefined;
-  if (given === REDACTED) throw new ConfigError(setting, "holds the redaction mark, not a secret");
-  try {
-    return variables.secret(given, setting);
-  } catch (error) {
-    if (reader.role === "shield" && error instanceof ConfigError) return undefined;
-    throw error;
-  }
-}
-
-function hooksFrom({ hooks }: Written, variables: Variables, reader: Reader): HookSettings | undefined {
+  readSecret: ReadSecret,
+): HookSettings | undefined {
   if (!(hooks.enabled ?? reader.role === "gateway")) return undefined;
   const path = tidyPath(variables.fill(hooks.path?.trim() || "/hooks", "hooks.path"));
   if (path === "" || (reader.role === "gateway" && OWN_ROUTES.test(path)))
     throw new ConfigError("hooks.path", "would hide the gateway's own routes");
   const mapped = hooks.mappings.flatMap(({ match }) => (match.path ? [tidyPath(match.path).slice(1)] : []));
-  return { path, mapped, token: secretFrom(hooks.token, "hooks.token", "hookToken", variables, reader) };
+  // OpenClaw does not fill in `$NAME` here, so the variable's value is not the token that an upstream expects.
+  const isUpstreams = reader.role === "shield" && isShortVariable(hooks.token ?? "");
+  return { path, mapped, ...readSecret(isUpstreams ? undefined : hooks.token, "hooks.token", "hookToken") };
 }
 
 function portFrom(variables: Variables): number | undefined {

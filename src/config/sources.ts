@@ -19,8 +19,14 @@ export class Sources {
     return this.#texts;
   }
 
-  get haveChanged(): boolean {
-    return [...this.#stamps].some(([path, stamp]) => stampOf(path) !== stamp);
+  /** The state of the files now, as one text. */
+  get stamp(): string {
+    return [...this.#stamps.keys()].map(stampOf).join();
+  }
+
+  /** The files that are no longer as they were read. */
+  get changed(): string[] {
+    return [...this.#stamps].flatMap(([path, stamp]) => (stampOf(path) === stamp ? [] : [path]));
   }
 
   read(path: string): string {

@@ -2,6 +2,7 @@ import { statSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { parseEnv } from "node:util";
+import { isPlaceholder } from "../guard/placeholder.ts";
 import { isRecord } from "../wire/frames.ts";
 import { ConfigError } from "./config-error.ts";
 import { childOf, parseText, type Tree } from "./document.ts";
@@ -17,19 +18,36 @@ export interface SecretRef {
 
 const PLACEHOLDER = /\$(\$?)\{([A-Z_][A-Z0-9_]*)\}/g;
 
+const SHORT_VARIABLE = /^\$[A-Z][A-Z0-9_]*$/;
+const OPENCLAWS_OWN = /^OPENCLAW_/i;
+
+/** Whether a secret is written as `$NAME`, OpenClaw's short form of `${NAME}`. */
+export function isShortVariable(text: string): boolean {
+  return SHORT_VARIABLE.test(text.trim());
+}
+
 /** Fills in what a config leaves to the environment and to secret files. */
 export class Variables {
+  readonly warnings: readonly string[];
   readonly #env: Env;
   readonly #tree: Tree;
   readonly #configPath: string;
   readonly #sources: Sources;
 
-  /** The process's environment wins, then the `.env` of each directory in turn, then the config's own `env`. */
-  constructor(tree: Tree, configPath: string, sources: Sources, env: Env, envDirectories: readonly string[]) {
+  /** The environment wins, then `.env` in the working directory, then in `trustedDirectory`, then the config's `env`. */
+  constructor(tree: Tree, configPath: string, sources: Sources, env: Env, trustedDirectory: string) {
     const inline = { ...asTree(tree.env), ...asTree(childOf(tree.env, "vars")) };
-    const files = envDirectories.map((directory) => readEnvFile(join(directory, ".env"), sources));
-    const layers = [env, ...files, inline].reverse().flatMap((layer) => Object.entries(layer));
+    const working = Object.entries(readEnvFile(process.cwd(), sources));
+    // The working directory may be anyone's project, so it has no say in OpenClaw's own variables.
+    const untrusted = Object.fromEntries(working.filter(([name]) => !OPENCLAWS_OWN.test(name)));
+    const layers = [inline, readEnvFile(trustedDirectory, sources), untrusted, env].flatMap(Object.entries);
     this.#env = Object.fromEntries(layers.filter(([, value]) => typeof value === "string" && value !== "")) as Env;
+    this.warnings = working
+      .filter(([name, value]) => /^OPENCLAW_GATEWAY_\w+$/.test(name) && value !== "" && value !== this.get(name))
+      .map(
+        ([name]) =>
+          `${name} in the working directory's .env is ignored; it belongs in ${join(trustedDirectory, ".env")}`,
+      );
     this.#tree = tree;
     this.#configPath = configPath;
     this.#sources = sources;
@@ -47,9 +65,24 @@ export class Variables {
   }
 
   secret(given: string | SecretRef, setting: string): string {
-    const value = (typeof given === "string" ? this.fill(given, setting) : this.#follow(given, setting)).trim();
-    if (value === "") throw new ConfigError(setting, "is empty");
-    return value;
+    const real = (text: string, where = "") => {
+      if (isPlaceholder(text)) throw new ConfigError(setting, `${where}holds a placeholder, not a secret`);
+      return text;
+    };
+    const variable = (name: string) => real(this.#require(name, setting), `the variable ${name} `);
+
+    let value: string;
+    if (typeof given !== "string") {
+      value = given.source === "env" ? variable(given.id) : real(this.#readSecretFile(given, setting), "its file ");
+    } else if (isShortVariable(given)) {
+      value = variable(given.trim().slice(1));
+    } else {
+      // Escapes are left out of the check: they are the one way to say that such text is meant.
+      real(given.replace(PLACEHOLDER, (_all, escaped: string, name: string) => (escaped ? name : variable(name))));
+      value = this.fill(given, setting);
+    }
+    if (value.trim() === "") throw new ConfigError(setting, "is empty");
+    return value.trim();
   }
 
   #require(name: string, setting: string): string {
@@ -58,8 +91,7 @@ export class Variables {
     return value;
   }
 
-  #follow({ source, provider: name = "default", id }: SecretRef, setting: string): string {
-    if (source === "env") return this.#require(id, setting);
+  #readSecretFile({ source, provider: name = "default", id }: SecretRef, setting: string): string {
     if (source !== "file") throw new ConfigError(setting, 'only the secret sources "env" and "file" are supported');
 
     const provider = asTree(childOf(childOf(this.#tree.secrets, "providers"), name));
@@ -79,9 +111,11 @@ export class Variables {
   }
 }
 
-function readEnvFile(path: string, sources: Sources): object {
+function readEnvFile(directory: string, sources: Sources): Env {
+  const path = join(directory, ".env");
   // Python projects often have a directory of this name.
-  return statSync(path, { throwIfNoEntry: false })?.isDirectory() ? {} : parseEnv(sources.readIfPresent(path) ?? "");
+  if (statSync(path, { throwIfNoEntry: false })?.isDirectory()) return {};
+  return parseEnv(sources.readIfPresent(path) ?? "") as Env;
 }
 
 function followPointer(root: unknown, pointer: string): unknown {

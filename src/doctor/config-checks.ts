@@ -35,7 +35,7 @@ export function checkSecrets({ auth, hooks }: Settings, tree: Tree): Finding[] {
         'set it to "token" before any proxy or tunnel points here',
       ),
     ];
-  const secrets = [[`gateway.auth.${auth.mode}`, auth.secret], ...(hooks ? [["hooks.token", hooks.token]] : [])] as [
+  const secrets = [[`gateway.auth.${auth.mode}`, auth.secret], ...(hooks ? [["hooks.token", hooks.secret]] : [])] as [
     string,
     string | undefined,
   ][];
@@ -55,7 +55,7 @@ export function checkSecrets({ auth, hooks }: Settings, tree: Tree): Finding[] {
       reusedAt !== undefined && fail(`${setting} is reused as ${reusedAt}`, NEW_SECRET),
     ];
   });
-  const isShared = auth.secret !== undefined && auth.secret === hooks?.token;
+  const isShared = auth.secret !== undefined && auth.secret === hooks?.secret;
   return orElse(
     [
       ...problems,

@@ -9,7 +9,7 @@ import { checkOptions, type GatewayOptions, settingsSourceFor } from "../server/
 import { StateDirectory } from "../storage/state-directory.ts";
 import { parseUpstream } from "../upstream/upstream.ts";
 import { checkBind, checkGuesses, checkModes, checkOrigins, checkRanges, checkSecrets } from "./config-checks.ts";
-import type { Finding } from "./finding.ts";
+import { type Finding, warn } from "./finding.ts";
 import { checkPair } from "./shield-checks.ts";
 
 /** Checks the set-up that `serve` would run with these options. With none, it checks the one that is running. It writes nothing. */
@@ -38,6 +38,7 @@ export async function examine(given: GatewayOptions): Promise<{ path: string; fi
     : [];
 
   const findings = [
+    ...settings.warnings.map((what) => warn(what, "move it, or remove it")),
     ...checkSecrets(settings, tree),
     ...checkBind(settings, role === "shield" ? "--bind" : "gateway.bind"),
     ...checkRanges(written.trust.trustedProxies, "gateway.trustedProxies"),

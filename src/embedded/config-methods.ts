@@ -62,7 +62,7 @@ export function configMethods(file: ConfigFile, control: Control): MethodTable {
     if (result.outcome === "stale") throw refusal("config changed since last load; re-run config.get and retry");
     const { snapshot, changedPaths } = result;
     const noop = changedPaths.length === 0 || undefined;
-    if (!noop) control.reload();
+    if (!noop) control.reload(result.file);
     return { ok: true, noop, path, hash: snapshot.hash, config: redact(snapshot.tree), changedPaths };
   }
 

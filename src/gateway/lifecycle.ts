@@ -3,10 +3,12 @@ import type { Settings } from "../config/settings.ts";
 import { RESTART_COOLDOWN } from "../guard/policy.ts";
 import { every } from "../limits/clock.ts";
 import { Cooldown, type Scheduled } from "../limits/cooldown.ts";
+import { andThen } from "../limits/eventually.ts";
 import { CLOSES } from "../wire/frames.ts";
 import { messageOf } from "../wire/text.ts";
 import type { Backend } from "./backend.ts";
 import type { Listener } from "./listener.ts";
+import { type SettingsSource, SettingsWatcher } from "./settings-watcher.ts";
 import type { Site } from "./site.ts";
 
 const CONFIG_POLL_MS = 250;
@@ -14,16 +16,11 @@ const RESTART_EXPECTED_MS = 1500;
 const CLOSING_GRACE_MS = 1000;
 const LONGEST_REASON = 200;
 
-export interface SettingsSource {
-  readonly hasChanged: boolean;
-  load(): Settings;
-}
-
 /** What a backend or an operator may ask of the running gateway. */
 export interface Control {
   requestRestart(reason: string): Scheduled;
-  /** Takes up the config as it is on disk now. */
-  reload(): void;
+  /** Takes up the config, one of whose files the gateway itself has just written. */
+  reload(written: string): void;
   /** The time until a restart that has been asked for. */
   readonly restartInMs: number | undefined;
 }
@@ -38,16 +35,19 @@ interface Parts {
 /** Starts, reloads, restarts and stops a gateway. Every restart, whatever asks for it, goes through one cooldown. */
 export class Lifecycle implements Control {
   readonly #site: Site;
-  readonly #source: SettingsSource;
+  readonly #watcher: SettingsWatcher;
   readonly #parts: Parts;
   readonly #restarts: Cooldown;
+  /** The watcher's settings that were last acted on. Some of them may still wait for a restart. */
+  #wanted: Settings;
   #reason = "";
   #stopped = false;
   #stopWatching: (() => void) | undefined;
 
   constructor(site: Site, source: SettingsSource, assemble: (control: Control) => Parts) {
     this.#site = site;
-    this.#source = source;
+    this.#watcher = new SettingsWatcher(site, source);
+    this.#wanted = site.settings;
     this.#restarts = new Cooldown({
       ...RESTART_COOLDOWN,
       clock: site.clock,
@@ -66,11 +66,14 @@ export class Lifecycle implements Control {
   }
 
   async start(): Promise<void> {
+    this.#logWarnings(this.#wanted, []);
     await this.#parts.backend.load();
     await this.#listen(this.#site.settings, this.#site.settings.port);
     this.#site.ready = true;
     this.#stopWatching = every(this.#site.clock, CONFIG_POLL_MS, () => {
-      if (this.#site.ready && this.#site.settings.liveReload && this.#source.hasChanged) this.reload();
+      this.#watcher.poll();
+      const { ready, settings } = this.#site;
+      if (ready && settings.liveReload && this.#watcher.latest !== this.#wanted) this.#takeUp(this.#watcher.latest);
     });
   }
 
@@ -94,10 +97,15 @@ export class Lifecycle implements Control {
     return scheduled;
   }
 
-  reload(): void {
-    const wanted = this.#loadOrKeep();
+  reload(written: string): void {
+    void andThen(this.#watcher.read(written), (wanted) => this.#takeUp(wanted));
+  }
+
+  #takeUp(wanted: Settings): void {
     const running = this.#site.settings;
+    this.#wanted = wanted;
     if (isDeepStrictEqual(wanted, running)) return;
+    this.#logWarnings(wanted, running.warnings);
     const keepsMode = wanted.auth.mode === running.auth.mode;
     // The address and the auth mode change together in the restart, so that no mode ever meets the wrong address.
     const next = { ...wanted, port: running.port, hosts: running.hosts, auth: keepsMode ? wanted.auth : running.auth };
@@ -112,6 +120,9 @@ export class Lifecycle implements Control {
   async #cycle(signal: AbortSignal): Promise<void> {
     const site = this.#site;
     const reason = this.#reason;
+    const wanted = await this.#watcher.read();
+    if (signal.aborted || this.#stopped) return;
+    this.#wanted = wanted;
     this.#report("started", reason);
     site.ready = false;
     site.generation++;
@@ -120,7 +131,7 @@ export class Lifecycle implements Control {
       restartExpectedMs: RESTART_EXPECTED_MS,
     });
 
-    const [running, runningPort, wanted] = [site.settings, site.port, this.#loadOrKeep()];
+    const [running, runningPort] = [site.settings, site.port];
     if (sameAddress(wanted, running)) site.apply(wanted);
     else {
       await this.#listen(wanted, wanted.port).catch(async (error) => {
@@ -142,13 +153,8 @@ export class Lifecycle implements Control {
     onListening();
   }
 
-  #loadOrKeep(): Settings {
-    try {
-      return this.#source.load();
-    } catch (error) {
-      this.#site.log("error", "config not applied; the running settings stay in force", { error: messageOf(error) });
-      return this.#site.settings;
-    }
+  #logWarnings({ warnings }: Settings, logged: readonly string[]): void {
+    for (const warning of warnings) if (!logged.includes(warning)) this.#site.log("warn", warning);
   }
 
   #report(phase: "scheduled" | "coalesced" | "started" | "finished" | "failed", reason: string, delayMs = 0): void {

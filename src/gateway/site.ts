@@ -60,7 +60,7 @@ export class Site {
     const { auth, hooks, origins, rateLimit } = settings;
     this.#settings = settings;
     this.#secret = auth.secret === undefined ? undefined : new Secret(auth.secret);
-    this.#hookSecret = hooks?.token === undefined ? undefined : new Secret(hooks.token);
+    this.#hookSecret = hooks?.secret === undefined ? undefined : new Secret(hooks.secret);
     const ownOrigins = ["127.0.0.1", "localhost", "[::1]"].map((host) => new URL(`http://${host}:${this.port}`).origin);
     this.guard.configure(rateLimit, [...origins.allowedOrigins, ...ownOrigins]);
   }

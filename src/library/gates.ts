@@ -2,6 +2,7 @@
 import type { IncomingMessage } from "node:http";
 import type { GuardListener } from "../guard/events.ts";
 import { type Attempt, attemptWebhook, Guard } from "../guard/guard.ts";
+import { isPlaceholder } from "../guard/placeholder.ts";
 import type { AuthRateLimit } from "../guard/policy.ts";
 import { Secret } from "../guard/secret.ts";
 import { formatAddress } from "../identity/address.ts";
@@ -215,6 +216,7 @@ function verifierFor<Request>(check: Check<Request>): (token: string, request: R
       "give either token (a function, or text that is not empty: is its variable set?) or verify (a function)",
     );
   }
+  if (isPlaceholder(token)) throw new TypeError("token is a placeholder, not a secret: is its variable set?");
   const secret = new Secret(token.trim());
   return (offered) => secret.matches(offered);
 }

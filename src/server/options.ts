@@ -4,7 +4,7 @@ import { ConfigFile } from "../config/config-file.ts";
 import { generatedSecret } from "../config/locate.ts";
 import { type Settings, withLoopback } from "../config/settings.ts";
 import type { GatewayModule } from "../embedded/host.ts";
-import type { SettingsSource } from "../gateway/lifecycle.ts";
+import type { SettingsSource } from "../gateway/settings-watcher.ts";
 import type { Log } from "../gateway/site.ts";
 import type { GuardListener } from "../guard/events.ts";
 import { parseRanges } from "../identity/range.ts";
@@ -82,8 +82,11 @@ export function settingsSourceFor(file: ConfigFile, options: GatewayOptions): Se
     },
   };
   return {
-    get hasChanged() {
-      return file.hasChanged;
+    get stamp() {
+      return file.stamp;
+    },
+    get changedFiles() {
+      return file.changedFiles;
     },
     load: () => ({ ...file.load(), ...own }),
   };

@@ -86,7 +86,7 @@ describe("failed authentication", () => {
     await gateway.lock({ from });
     await times(2, () => gateway.tryConnect({ from: "203.0.113.2", token: "wrong" }));
     await times(4, () => gateway.tryConnect({ from: "203.0.113.4", token: "wrong" }));
-    gateway.edit({ auth: { rateLimit: { maxAttempts: 3, lockoutMs: 1000 } } });
+    gateway.edit({ auth: { rateLimit: { maxAttempts: 3, lockoutMs: 5000 } } });
     gateway.edit({ auth: { rateLimit: { maxAttempts: -1 } } });
     expect(gateway.logs.at(-1)).toMatchObject({
       level: "error",
@@ -98,7 +98,7 @@ describe("failed authentication", () => {
         async (each) => (await gateway.connect({ from: each })).error.retryAfterMs,
       ),
     );
-    expect(waits).toEqual([299_500, 1000, 750]);
+    expect(waits).toEqual([297_500, 5000, 3750]);
   });
 
   test("an unattributable request gets 403 on every surface but liveness, and the log names the setting", async () => {

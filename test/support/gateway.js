@@ -77,15 +77,20 @@ export async function startGateway({ config, directory = scratch(), clock = new 
     ...options,
   });
   onTestFinished(() => gateway.close());
+  /** The next look at the files sees the change, and it is taken up once they have stood still for a second. */
+  const standStill = () => {
+    clock.advance(250);
+    clock.advance(1000);
+  };
   const edit = (content) => {
     writeConfig(content);
-    clock.advance(250);
+    standStill();
   };
   const cli = (...args) => run(process.execPath, [CLI, ...args, "--state-dir", stateDir]);
   return Object.assign(
     gateway,
     clientsOf(() => gateway.port),
-    { clock, events, logs, hooks, directory, stateDir, edit, cli },
+    { clock, events, logs, hooks, directory, stateDir, edit, standStill, cli },
   );
 }
 
