@@ -13,6 +13,7 @@ import * as forHono from "../src/adapters/hono.ts";
 import * as forNode from "../src/adapters/node.ts";
 import { retryAfterMs } from "../src/index.ts";
 import { ManualClock, settle } from "./support/clock.js";
+import { captureWarnings } from "./support/warnings.js";
 import { atOnce, http, Socket, TOKEN, tally, times } from "./support/wire.js";
 
 /** Each serves `routes`, a middleware for each path, and knows how to read a header from its own kind of request. */
@@ -28,7 +29,7 @@ const FRAMEWORKS = {
     serve: (routes) =>
       createServer(
         Object.entries(routes).reduce(
-          (app, [path, guard]) => app.post(path, guard, (_req, res) => res.send("in")),
+          (app, [path, guard]) => app.all(path, guard, (_req, res) => res.send("in")),
           express(),
         ),
       ),
@@ -38,7 +39,7 @@ const FRAMEWORKS = {
     header: (req, name) => req.headers[name],
     async serve(routes) {
       const app = fastify();
-      for (const [path, onRequest] of Object.entries(routes)) app.post(path, { onRequest }, () => "in");
+      for (const [path, onRequest] of Object.entries(routes)) app.all(path, { onRequest }, () => "in");
       return (await app.ready()).server;
     },
   },
@@ -47,7 +48,7 @@ const FRAMEWORKS = {
     header: (c, name) => c.req.header(name),
     serve(routes) {
       const app = new Hono().onError((_error, c) => c.text("failed", 500));
-      for (const [path, guard] of Object.entries(routes)) app.post(path, guard, (c) => c.text("in"));
+      for (const [path, guard] of Object.entries(routes)) app.all(path, guard, (c) => c.text("in"));
       return createAdaptorServer(app);
     },
   },
@@ -63,15 +64,17 @@ const from = "203.0.113.5";
 
 describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve }) => {
   async function setUp(options) {
-    const clock = new ManualClock();
+    const [clock, warnings] = [new ManualClock(), captureWarnings()];
     const warden = adapter.createWarden({ clock, trustedProxies: ["127.0.0.1"], ...options });
-    const calls = { verified: 0 };
+    const calls = { verified: 0, hanging: [] };
     async function verify(req) {
       calls.verified++;
       await settle();
       const password = header(req, "password");
       if (password === "throw") throw new Error("the database is down");
-      return password === "hang" ? new Promise(() => {}) : password === `${header(req, "user")}'s own`;
+      return password === "hang"
+        ? new Promise((resolve) => calls.hanging.push(resolve))
+        : password === `${header(req, "user")}'s own`;
     }
     const port = await listen(
       await serve({
@@ -80,13 +83,14 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve
         "/account": warden.login({ verify, account: (req) => header(req, "user") }),
         "/unnamed": warden.login({ verify }),
         "/hook": warden.webhook({ token: async (token) => token === TOKEN }),
+        "/signed-hook": warden.webhook({ verify }),
         "/write": warden.write("save", { caller: (req) => header(req, "user") }),
       }),
     );
     const post = (path, more) => http(port, path, { method: "POST", from, ...more });
     const statuses = async (count, path, more) =>
       tally((await times(count, () => post(path, more))).map(({ status }) => status));
-    return { clock, warden, port, calls, post, statuses };
+    return { clock, warnings, warden, port, calls, post, statuses };
   }
   const as = (user, password = `${user}'s own`) => ({ headers: { user, password } });
 
@@ -111,8 +115,8 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve
     expect((await post("/token", { bearer: TOKEN })).text).toBe("in");
   });
 
-  test("forwarding headers count only from a trusted proxy; loopback is exempt, but its pages are not", async () => {
-    const { post, statuses } = await setUp({ trustedProxies: [] });
+  test("forwarding headers count only from a trusted proxy; where loopback is exempt, its pages are not", async () => {
+    const { post, statuses } = await setUp({ trustedProxies: [], exemptLoopback: true });
     for (const path of ["/token", "/hook", "/write"])
       expect((await post(path, { bearer: TOKEN })).json.error.type).toBe("proxy_attribution_required");
     expect(await statuses(12, "/token", { bearer: "x", from: undefined })).toEqual({ 401: 12 });
@@ -178,24 +182,104 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve
     expect(await statuses(10, "/account", as("a", "typo"))).toEqual({ 401: 10 });
   });
 
-  test("a verifier that throws or hangs, or a client that leaves, gives the slot back", async () => {
-    const { clock, port, post, calls } = await setUp({ maxAttempts: 1 });
+  test("a verifier that throws is not counted, and one that hangs gets 503", async () => {
+    const { clock, post, calls } = await setUp({ maxAttempts: 1 });
     expect((await post("/account", as("a", "throw"))).status).toBe(500);
     const hanging = post("/account", as("a", "hang"));
     await expect.poll(() => calls.verified).toBe(2);
     clock.advance(10_000);
     expect(await hanging).toMatchObject({ status: 503, headers: { "retry-after": "1" } });
-    const leaving = request({
-      port,
-      path: "/account",
-      method: "POST",
-      host: "127.0.0.1",
-      headers: { "x-forwarded-for": from, password: "hang" },
+  });
+
+  test("a client that keeps hanging up starts ten verifiers, and leaves nobody in the line", async () => {
+    const { port, post, calls } = await setUp();
+    const headers = { "x-forwarded-for": from, ...as("a", "hang").headers };
+    await times(300, async () => {
+      const leaving = request({ port, host: "127.0.0.1", path: "/account", method: "POST", headers, agent: false });
+      await once(leaving.on("error", () => {}).end(), "finish");
+      await settle();
+      leaving.destroy();
     });
-    leaving.on("error", () => {}).end();
-    await expect.poll(() => calls.verified).toBe(3);
-    leaving.destroy();
-    expect((await post("/account", as("a"))).text).toBe("in");
+    const owner = post("/account", as("a"));
+    await post("/token", { from: "203.0.113.6" });
+    expect(calls.hanging).toHaveLength(10);
+    calls.hanging[0](true);
+    expect((await owner).text).toBe("in");
+  });
+
+  test("loopback has ten guesses, whatever origin it claims; its success clears them, and nothing is warned of", async () => {
+    const { post, statuses, warnings } = await setUp({ trustedProxies: [] });
+    await statuses(9, "/token", { from: undefined, bearer: "x" });
+    await post("/token", { from: undefined, bearer: TOKEN });
+    const guess = (index) => post("/token", { from: undefined, bearer: "x", origin: `http://localhost:${index + 1}` });
+    expect(tally((await times(12, guess)).map(({ status }) => status))).toEqual({ 401: 10, 429: 2 });
+    expect(warnings).toEqual([]);
+  });
+
+  test.each([
+    ["is trusted", {}, {}, "it is in trustedProxies"],
+    ["passes Host", { trustedProxies: [] }, { host: "app.example" }, "its Host header"],
+    ["sends Via", { trustedProxies: [] }, { via: "1.1 proxy" }, "it sends Via"],
+  ])(
+    "a proxy that %s but names no client is warned of once, and its successes clear nothing",
+    async (_how, options, headers, cause) => {
+      const { post, statuses, warnings } = await setUp(options);
+      await statuses(9, "/token", { from: undefined, bearer: "x", headers });
+      expect((await post("/token", { from: undefined, bearer: TOKEN })).status).toBe(200);
+      expect(await statuses(2, "/token", { from: undefined, bearer: "x", headers })).toEqual({ 401: 1, 429: 1 });
+      expect(warnings).toEqual([expect.stringMatching(new RegExp(`${cause}.*X-Forwarded-For.*lock them all out`))]);
+    },
+  );
+
+  test.each(["/account", "/signed-hook"])("a preflight at %s is neither verified, counted nor let in", async (path) => {
+    const { post, statuses, calls } = await setUp();
+    const headers = { "access-control-request-method": "POST", ...as("a").headers };
+    expect(await statuses(25, path, { method: "OPTIONS", origin: "https://app.example", headers })).toEqual({
+      401: 25,
+    });
+    expect(calls.verified).toBe(0);
+    expect((await post(path, as("a"))).text).toBe("in");
+  });
+
+  describe("another site's page", () => {
+    const page = { origin: "https://other.example", headers: { "sec-fetch-site": "cross-site" } };
+
+    test("gets half of its visitor's allowance, and no more", async () => {
+      const { post, statuses, warden } = await setUp();
+      expect((await post("/account", { ...page, headers: { ...page.headers, ...as("a").headers } })).text).toBe("in");
+      expect(await statuses(20, "/account", page)).toEqual({ 401: 5, 429: 15 });
+      expect((await post("/account", as("a"))).text).toBe("in");
+      expect(await statuses(6, "/account", as("a", "guess"))).toEqual({ 401: 5, 429: 1 });
+      await warden.reset(from);
+      expect((await post("/account", page)).status).toBe(401);
+    });
+
+    test.each([
+      ["it is in allowedOrigins", { allowedOrigins: [page.origin] }, {}],
+      ["it needed a preflight", {}, { "content-type": "application/json" }],
+    ])("gets all of it if %s", async (_why, options, headers) => {
+      const { statuses } = await setUp(options);
+      const guess = { ...page, body: "{}", headers: { ...page.headers, "content-type": "text/plain", ...headers } };
+      expect(await statuses(11, "/account", guess)).toEqual({ 401: 10, 429: 1 });
+    });
+  });
+
+  test("a rebound page does not lock out local webhook senders", async () => {
+    const { post, statuses } = await setUp({ trustedProxies: [] });
+    const rebound = { from: undefined, bearer: "x", headers: { host: "rebound.example" } };
+    expect(await statuses(21, "/hook", rebound)).toEqual({ 401: 20, 429: 1 });
+    expect((await post("/hook", { from: undefined, bearer: TOKEN })).text).toBe("in");
+  });
+
+  test.each([
+    ["throws", () => JSON.parse("{")],
+    ["rejects", async () => JSON.parse("{")],
+  ])("an onEvent that %s changes no answer, ends no process, and is warned of once", async (_how, onEvent) => {
+    const { clock, statuses, warnings } = await setUp({ onEvent });
+    expect(await statuses(11, "/token", { bearer: "x" })).toEqual({ 401: 10, 429: 1 });
+    clock.advance(300_000);
+    expect(await statuses(1, "/token", { bearer: TOKEN })).toEqual({ 200: 1 });
+    expect(warnings).toEqual([expect.stringContaining("onEvent failed: SyntaxError")]);
   });
 
   test("a webhook locks after twenty failures, on loopback too, but not for a page without a token", async () => {

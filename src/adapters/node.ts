@@ -43,7 +43,9 @@ export function createWarden(options: WardenOptions = {}): NodeWarden {
     async loginMessage(req, verify, account) {
       const client = gates.identify(req);
       if (!client) return UNKNOWN_CLIENT;
-      const outcome = await gates.guard.attempt(gates.loginAttempt(client, req, req.socket, account), verify);
+      // Marked, so that no account's name can pass for the id of another check.
+      const about = typeof account === "string" || typeof account === "number" ? `message:${account}` : undefined;
+      const outcome = await gates.guard.attempt(gates.attemptOf("login", client, req, req.socket, about), verify);
       return outcome.allowed
         ? outcome
         : { allowed: false, error: outcome.reason === "wrong" ? invalidRequest("unauthorized") : authRefusal(outcome) };

@@ -80,8 +80,8 @@ export class EmbeddedBackend implements Backend {
     }
     if (path === RPC_PATH) {
       if (req.method !== "POST") return send(res, methodNotAllowed("POST"));
-      return withSharedSecret(site, exchange, "rpc", (client) =>
-        this.#whenReady(exchange, () => callOverHttp(site, dispatcher, exchange, client)),
+      return withSharedSecret(site, exchange, "rpc", () =>
+        this.#whenReady(exchange, () => callOverHttp(site, dispatcher, exchange)),
       );
     }
     if (isUnder(path, WATCH_PATH)) return this.#whenReady(exchange, () => this.#watch.answer(exchange));

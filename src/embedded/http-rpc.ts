@@ -3,7 +3,7 @@ import { type Exchange, readJson } from "../gateway/exchange.ts";
 import { INPUT_LIMITS } from "../gateway/input-limits.ts";
 import type { Site } from "../gateway/site.ts";
 import { formatAddress } from "../identity/address.ts";
-import { type Client, isLocal } from "../identity/client.ts";
+import { isLocal } from "../identity/client.ts";
 import { invalidRequest } from "../wire/errors.ts";
 import { isRecord } from "../wire/frames.ts";
 import { type HttpAnswer, json, rpcFailure } from "../wire/http.ts";
@@ -13,12 +13,7 @@ import type { Dispatcher } from "./methods.ts";
 export const RPC_PATH = "/api/v1/admin/rpc";
 
 /** One authenticated call over HTTP. A remote caller or a page has no scopes unless the config gives them. */
-export async function callOverHttp(
-  site: Site,
-  dispatcher: Dispatcher,
-  { req }: Exchange,
-  client: Client,
-): Promise<HttpAnswer> {
+export async function callOverHttp(site: Site, dispatcher: Dispatcher, { req, client }: Exchange): Promise<HttpAnswer> {
   const read = await readJson(req, INPUT_LIMITS.rpcBodyBytes, site.clock);
   if ("status" in read) return read;
   const { id: givenId, method, params } = isRecord(read.value) ? read.value : ({} as Record<string, unknown>);

@@ -3,7 +3,7 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { formatAddress, isLoopback } from "../identity/address.ts";
 import { identify, peerOf } from "../identity/attribution.ts";
-import { asHttpCaller, asPage, type Client, clientAt } from "../identity/client.ts";
+import { asCaller, type Client, clientAt } from "../identity/client.ts";
 import { anyContains } from "../identity/range.ts";
 import { BAD_REQUEST, bearerOf, INTERNAL_ERROR, LIVE, send, TOO_MANY_SOCKETS, UNATTRIBUTED } from "../wire/http.ts";
 import { messageOf } from "../wire/text.ts";
@@ -74,7 +74,7 @@ export class Edge {
     const path = pathOf(req.url);
     if (path === undefined) return send(res, BAD_REQUEST);
     const isOurs = isUnder(path, OPERATOR_PATH);
-    const client = identify(req, this.#site.settings.trust) ?? (isOurs ? this.#localAdmin(req) : undefined);
+    const client = this.#identify(req) ?? (isOurs ? this.#localAdmin(req) : undefined);
     if (!client) return send(res, LIVENESS_PATHS.includes(path) ? LIVE : this.#unattributed(req));
     const exchange = { req, res, client, path };
     return isOurs ? this.#operatorRoutes(exchange) : this.#backend.request(exchange);
@@ -83,8 +83,7 @@ export class Edge {
   #routeUpgrade(req: IncomingMessage, socket: Duplex, head: Buffer): unknown {
     const { lobby, settings } = this.#site;
     const path = pathOf(req.url);
-    const sender = identify(req, this.#site.settings.trust);
-    const client = sender && asPage(sender, req.headers.origin);
+    const client = this.#identify(req);
     const hasRoom = lobby.enter(socket, client && lobbyKey(client, settings.rateLimit.exemptLoopback));
     if (!client) return refuseSocket(socket, this.#unattributed(req));
     if (!hasRoom) return refuseSocket(socket, TOO_MANY_SOCKETS);
@@ -92,12 +91,15 @@ export class Edge {
     return this.#backend.upgrade({ req, socket, head, client, path });
   }
 
+  #identify(req: IncomingMessage, trust = this.#site.settings.trust): Client | undefined {
+    const sender = identify(req, trust);
+    return sender && asCaller(sender, req);
+  }
+
   /** Where loopback is a proxy that must name its clients, the local commands name nobody, but hold the admin token. */
   #localAdmin(req: IncomingMessage): Client | undefined {
-    const client = identify(req, NO_TRUST);
-    return client && this.#site.isAdmin(asHttpCaller(client, req.headers), bearerOf(req.headers.authorization))
-      ? client
-      : undefined;
+    const client = this.#identify(req, NO_TRUST);
+    return client && this.#site.isAdmin(client, bearerOf(req.headers.authorization)) ? client : undefined;
   }
 
   #unattributed(req: IncomingMessage) {

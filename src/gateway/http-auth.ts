@@ -1,6 +1,5 @@
 // The checks that stand before HTTP routes. Each either sends its refusal or runs `next`.
 import { attemptWebhook } from "../guard/guard.ts";
-import { asHttpCaller, type Client } from "../identity/client.ts";
 import { originProblem } from "../identity/origin.ts";
 import { type Outcome, WRONG } from "../limits/attempt.ts";
 import { andThen, type Eventually } from "../limits/eventually.ts";
@@ -15,23 +14,26 @@ import {
   send,
 } from "../wire/http.ts";
 import { type Exchange, queryOf, type Visit } from "./exchange.ts";
+import { lobbyKey } from "./lobby.ts";
+import { isFromRefusedPage, refusePage } from "./refused-page.ts";
 import type { Site } from "./site.ts";
 
 const ADMITTED: Outcome = { allowed: true };
 const POST_ONLY = methodNotAllowed("POST");
 
 /** Judges a request's bearer as the shared secret, or as the local admin token. */
-function judgeBearer(site: Site, { req }: Visit, client: Client, route: string): Eventually<Outcome> {
+function judgeBearer(site: Site, { req, client }: Visit, route: "rpc" | "operator"): Eventually<Outcome> {
   const { guard, secret, settings } = site;
   const guess = bearerOf(req.headers.authorization);
   if (site.isAdmin(client, guess)) return ADMITTED;
   if (settings.auth.mode === "none") {
     // With no secret to stop it, a stranger's page could post to us from the operator's own browser.
-    const refused =
-      client.origin !== undefined && originProblem(client.origin, req.headers.host, client.loopback, settings.origins);
+    const { origin = client.origin, host } = req.headers;
+    const refused = origin !== undefined && originProblem(origin, host, client.loopback, settings.origins);
     return refused ? WRONG : ADMITTED;
   }
-  const attempt = { scope: "shared-secret", client, route, guess };
+  // The operator's routes are polled, and each poll would give whoever shares the address a fresh allowance.
+  const attempt = { scope: "shared-secret", client, route, guess, keepsFailures: route === "operator" };
   if (guess === undefined || !secret) return guard.attemptWithNothing(attempt);
   return guard.attempt(attempt, () => secret.matches(guess));
 }
@@ -39,15 +41,28 @@ function judgeBearer(site: Site, { req }: Visit, client: Client, route: string):
 export function withSharedSecret(
   site: Site,
   exchange: Exchange,
-  route: string,
-  next: (caller: Client) => unknown,
+  route: "rpc" | "operator",
+  next: () => unknown,
 ): unknown {
-  const client = asHttpCaller(exchange.client, exchange.req.headers);
-  return andThen(judgeBearer(site, exchange, client, route), (outcome) => {
+  if (exchange.req.headers.authorization !== undefined && isFromRefusedPage(site, exchange))
+    return andThen(refusePage(site, exchange, route), (answer) => send(exchange.res, answer));
+  return andThen(judgeBearer(site, exchange, route), (outcome) => {
     if (!outcome.allowed) return send(exchange.res, loginFailure(outcome));
     site.lobby.leave(exchange.req.socket);
-    return next(client);
+    return next();
   });
+}
+
+/**
+ * Counts a request that will take a while among its client's unauthenticated sockets, or returns false if the client
+ * has its share. A trusted proxy's socket belongs to a client only for the length of one request.
+ */
+export function hasRoomFor({ lobby, settings }: Site, { req, res, client }: Exchange): boolean {
+  const { socket } = req;
+  if (socket.destroyed) return false;
+  if (req.headers["x-forwarded-for"] !== undefined || req.headers["x-real-ip"] !== undefined)
+    res.once("close", () => lobby.disown(socket));
+  return lobby.enter(socket, lobbyKey(client, settings.rateLimit.exemptLoopback));
 }
 
 /** The answer to a webhook that is refused before its token is looked at. These are free. */

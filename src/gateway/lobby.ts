@@ -53,6 +53,12 @@ export class Lobby {
     return true;
   }
 
+  /** Stops counting a socket against its client. It still waits, and still counts towards the cap on all. */
+  disown(socket: Duplex): void {
+    const guest = this.#guests.get(socket);
+    if (guest) this.#uncount(guest);
+  }
+
   /** Gives a keep-alive socket its time again. It still counts towards both caps. */
   renew(socket: Duplex, forMs: number = INPUT_LIMITS.unauthenticatedMs): void {
     const guest = this.#guests.get(socket);

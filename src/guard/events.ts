@@ -1,8 +1,8 @@
 import type { ReleaseCause } from "../limits/lockout.ts";
 import type { ScopeName } from "./policy.ts";
 
-/** Which of a scope's rules: the client's own, its group's, or one of the two that strict mode adds. */
-export type RuleKind = "client" | "group" | "daily" | "global";
+/** Which of a scope's rules: the client's own, its group's, a warden's for other sites' pages, or strict mode's two. */
+export type RuleKind = "client" | "group" | "cross-origin" | "daily" | "global";
 
 interface AboutClient {
   readonly scope: ScopeName;

@@ -1,10 +1,11 @@
 import { formatAddress } from "../identity/address.ts";
 import type { Client } from "../identity/client.ts";
 import type { Range } from "../identity/range.ts";
-import { type Departure, type Outcome, type Turn, type Verifier, verifyInTurn, WRONG } from "../limits/attempt.ts";
+import { type Outcome, type Turn, type Verifier, verifyInTurn, WRONG } from "../limits/attempt.ts";
 import { Budget } from "../limits/budget.ts";
 import { type Clock, systemClock } from "../limits/clock.ts";
 import type { Allowed, BudgetDecision, Refused } from "../limits/decision.ts";
+import type { Departure } from "../limits/departure.ts";
 import { andThen, type Eventually } from "../limits/eventually.ts";
 import { type Key, textKey } from "../limits/key.ts";
 import { MemoryStore, type SharedState } from "../limits/memory-store.ts";
@@ -20,6 +21,8 @@ export interface GuardOptions {
   readonly maxKeys?: number | undefined;
   readonly clock?: Clock | undefined;
   readonly shared?: SharedState | undefined;
+  /** In a shared store, guards of one name count together. */
+  readonly name?: string | undefined;
 }
 
 /** One try at a credential. */
@@ -28,7 +31,7 @@ export interface Attempt extends Topic {
   readonly client: Client;
   readonly route: string;
   readonly departure?: Departure | undefined;
-  /** For a server with many accounts that cannot say which this is: a success then clears nothing. */
+  /** Whether a success clears nothing: on a route that is polled, or where nobody says which account is tried. */
   readonly keepsFailures?: boolean | undefined;
 }
 
@@ -56,6 +59,7 @@ export class Guard {
       exempt: options.exempt ?? [],
       strict: options.strict ?? "off",
       maxKeys: options.maxKeys ?? MAX_KEYS,
+      prefix: options.name === undefined ? "" : `named:${encodeURIComponent(options.name)}:`,
       local: this.local,
       onRelease: (rule, key, cause) => {
         if (this.#isHeard)
@@ -87,7 +91,11 @@ export class Guard {
     let budget = this.#budgets.get(method);
     if (!budget) {
       budget = this.local.keep(
-        new Budget({ ...WRITE_BUDGET, name: `write:${method}`, maxKeys: this.#settings.maxKeys }),
+        new Budget({
+          ...WRITE_BUDGET,
+          name: `${this.#settings.prefix}write:${method}`,
+          maxKeys: this.#settings.maxKeys,
+        }),
       );
       this.#budgets.set(method, budget);
     }
@@ -160,7 +168,7 @@ export class Guard {
   begin(attempt: Attempt): Eventually<Turn | Refusal> {
     const scope = this.scope(attempt.scope);
     const claims = scope.claimsOf(attempt.client, attempt);
-    return andThen(this.store.enter(claims), (entry) =>
+    return andThen(this.store.enter(claims, attempt.departure), (entry) =>
       entry.allowed ? this.#turn(entry, scope, claims, attempt) : entry,
     );
   }
@@ -209,8 +217,9 @@ export class Guard {
   #turn(slot: Slot<RuleClaim>, scope: Scope, claims: readonly RuleClaim[], attempt: Attempt): Turn {
     if (this.#settings.strict === "observe") this.#reportObserved(scope, claims, attempt);
     const end = (verdict: Verdict) => {
-      if (verdict === "right" && claims[0]) scope.welcome(claims[0].key);
-      const locked = slot.leave(verdict === "right" && attempt.keepsFailures ? "free" : verdict);
+      const { mayBeProxy } = attempt.client;
+      if (verdict === "right" && claims[0] && !mayBeProxy) scope.welcome(claims[0].key);
+      const locked = slot.leave(verdict === "right" && (attempt.keepsFailures || mayBeProxy) ? "free" : verdict);
       return verdict === "wrong" && this.#isHeard ? this.#reportFailure(locked, claims, attempt) : locked;
     };
     return { allowed: true, end, failLate: () => this.recordFailure(attempt) };

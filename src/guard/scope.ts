@@ -1,5 +1,5 @@
 import { formatAddress, isIPv4, networkOf } from "../identity/address.ts";
-import type { Client } from "../identity/client.ts";
+import { type Client, NOT_LOCAL } from "../identity/client.ts";
 import { anyContains, type Range } from "../identity/range.ts";
 import { type Key, textKey } from "../limits/key.ts";
 import { Lockout, type LockoutNumbers, type ReleaseCause } from "../limits/lockout.ts";
@@ -28,6 +28,8 @@ export interface ScopeSettings {
   readonly exempt: readonly Range[];
   readonly strict: StrictMode;
   readonly maxKeys: number;
+  /** Starts the name of each table, and so keeps guards apart in a shared store. */
+  readonly prefix: string;
   readonly local: MemoryStore;
   onRelease(rule: Rule, key: Key, cause: ReleaseCause): void;
 }
@@ -38,6 +40,8 @@ export interface Topic {
   readonly account?: string | undefined;
   /** The secret offered. In strict mode a client pays once for repeating one. */
   readonly guess?: string | undefined;
+  /** Another site's page may have sent it. Such attempts get half the allowance, so they cannot lock their visitor. */
+  readonly crossOrigin?: boolean | undefined;
 }
 
 export type RuleClaim = Claim<Rule>;
@@ -60,8 +64,9 @@ export class Rule extends Lockout {
 
   constructor(scope: ScopeName, kind: RuleKind, numbers: LockoutNumbers, settings: ScopeSettings) {
     const { maxAttempts, windowMs, lockoutMs } = numbers;
-    const distinct = kind !== "client" || (scope === "shared-secret" && settings.strict === "enforce");
-    const [name, forgiving] = [`${scope}:${kind}`, kind === "client"];
+    const forgiving = kind === "client" || kind === "cross-origin";
+    const distinct = !forgiving || (scope === "shared-secret" && settings.strict === "enforce");
+    const name = `${settings.prefix}${scope}:${kind}`;
     super({ name, maxAttempts, windowMs, lockoutMs, maxKeys: settings.maxKeys, distinct, forgiving }, (key, cause) =>
       settings.onRelease(this, key, cause),
     );
@@ -85,6 +90,7 @@ export class Scope {
   /** A webhook sender is its address: loopback is not exempt, and `Origin` changes nothing. */
   readonly #byAddressOnly: boolean;
   readonly #group: Rule | undefined;
+  #crossOrigin: Rule | undefined;
   readonly #strict: { readonly daily: Rule; readonly global: Rule; readonly regulars: Table } | undefined;
 
   constructor(name: ScopeName, settings: ScopeSettings) {
@@ -106,7 +112,18 @@ export class Scope {
   }
 
   keyOf(client: Client): Key {
-    return client.name === undefined || this.#byAddressOnly ? client.address : textKey(client.name);
+    if (client.name === undefined) return client.address;
+    if (!this.#byAddressOnly || client.origin === undefined) return textKey(client.name);
+    return client.loopback ? client.address : textKey(NOT_LOCAL);
+  }
+
+  /** Made on demand, since only a warden has a use for it. */
+  get crossOrigin(): Rule {
+    const { maxAttempts, windowMs, lockoutMs } = this.own.rule;
+    // A lock shorter than the window would let a page spend a second half while the first still counts.
+    const half = { maxAttempts: Math.max(1, maxAttempts >> 1), windowMs, lockoutMs: Math.max(lockoutMs, windowMs) };
+    this.#crossOrigin ??= new Rule(this.name, "cross-origin", half, this.#settings);
+    return this.#crossOrigin;
   }
 
   /** The rules that count this client's attempt: none if it is exempt. */
@@ -117,6 +134,7 @@ export class Scope {
     const own: RuleClaim = { lockout: this.own, key, subject, binding: true };
     const group = this.#groupClaim(client, key);
     const claims = group ? [own, group] : [own];
+    if (topic?.crossOrigin) claims.push({ ...own, lockout: this.crossOrigin });
     return this.#strict ? this.#withStrictClaims(claims, client, key, topic?.guess) : claims;
   }
 
@@ -152,7 +170,8 @@ export class Scope {
     const lockout = this.#group;
     if (!lockout || isIPv4(member)) return undefined;
     if (member.text === undefined) return { lockout, key: networkOf(member), subject: member, binding: true };
-    const isStrangePage = client.origin !== undefined && !this.#settings.namedOrigins.has(client.origin);
+    const isStrangePage =
+      !this.#byAddressOnly && client.origin !== undefined && !this.#settings.namedOrigins.has(client.origin);
     return isStrangePage ? { lockout, key: LOCAL_PAGES, subject: member, binding: true } : undefined;
   }
 

@@ -1,27 +1,31 @@
 import { type Address, isLoopback, parseAddress, withoutNat64 } from "./address.ts";
-import { isLoopbackHost, normalizeOrigin } from "./origin.ts";
+import { isLoopbackHost, namesHost, normalizeOrigin } from "./origin.ts";
 
 export const PAGE_PREFIX = "browser-origin:";
+/** The one key of loopback requests that are not local, where no origin tells them apart. */
+export const NOT_LOCAL = "not-local";
 
 export interface Client {
   readonly address: Address;
-  /** On a loopback socket with no forwarding header. */
+  /** On this machine: a loopback socket, with no sign of a proxy or of DNS rebinding. */
   readonly loopback: boolean;
   /** The normalized origin, if the client is a web page. */
   readonly origin: string | undefined;
   /** The key, if it is not the address. */
   readonly name: string | undefined;
+  /** It may be a proxy that does not name its clients. One of their successes must not clear the others' guesses. */
+  readonly mayBeProxy: boolean;
 }
 
 const NO_ADDRESS: Address = { w0: 0, w1: 0, w2: 0, w3: 0 };
 
 export function clientAt(address: Address, loopback: boolean): Client {
-  return { address: withoutNat64(address), loopback, origin: undefined, name: undefined };
+  return { address: withoutNat64(address), loopback, origin: undefined, name: undefined, mayBeProxy: false };
 }
 
 /** A client that is counted by a name, such as a node's id, wherever it connects from. */
 export function namedClient(name: string, address: Address = NO_ADDRESS): Client {
-  return { address, loopback: false, origin: undefined, name };
+  return { address, loopback: false, origin: undefined, name, mayBeProxy: false };
 }
 
 /** The client that a key stands for: an address in any spelling, a page's key, or any other name. */
@@ -38,14 +42,22 @@ export function asPage(client: Client, originHeader: string | undefined): Client
   if (originHeader === undefined) return client;
   const origin = normalizeOrigin(originHeader);
   const name = client.loopback ? PAGE_PREFIX + origin : undefined;
-  return { address: client.address, loopback: client.loopback, origin, name };
+  return { ...client, origin, name };
 }
 
-/** As `asPage`. Over HTTP a page that rebinds its name to loopback sends no `Origin`, but `Host` gives it away. */
-export function asHttpCaller(client: Client, headers: { origin?: string; host?: string }): Client {
-  const { origin, host } = headers;
-  const rebound = client.loopback && host !== undefined && !isLoopbackHost(host);
-  return asPage(client, origin ?? (rebound ? `http://${host}` : undefined));
+/** As `asPage`, for a whole request. Some on loopback come from a proxy or from a page that has rebound its name. */
+export function asCaller(
+  client: Client,
+  request: { readonly httpVersion?: string; readonly headers: { origin?: string; host?: string } },
+): Client {
+  const { origin, host = "localhost" } = request.headers;
+  if (!client.loopback) return asPage(client, origin);
+  // A bare nginx `proxy_pass` gives our own address as `Host`, but speaks HTTP/1.0, which no client of ours does.
+  if (request.httpVersion === "1.0") return { ...namedClient(NOT_LOCAL, client.address), mayBeProxy: true };
+  if (isLoopbackHost(host)) return asPage(client, origin);
+  // Any other `Origin` is ignored here, or a guesser behind the proxy could get a fresh key with each one.
+  const page = asPage(client, origin !== undefined && namesHost(origin, host) ? origin : `http://${host}`);
+  return { ...page, loopback: false, mayBeProxy: true };
 }
 
 /** A program on this machine, and not a page. */

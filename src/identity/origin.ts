@@ -1,4 +1,4 @@
-import { isLoopback, parseAddress } from "./address.ts";
+import { type Address, isLoopback, parseAddress } from "./address.ts";
 import { anyContains, parseRanges } from "./range.ts";
 
 export interface OriginPolicy {
@@ -39,13 +39,24 @@ export function originProblem(
   if (header === undefined || !url?.host || url.protocol === "file:") return "origin missing or invalid";
   if (policy.allowedOrigins.includes("*") || policy.allowedOrigins.includes(normalizeOrigin(header))) return undefined;
   if (fromLoopback && isLoopbackHost(url.host)) return undefined;
-  const sameHost = url.host === parseUrl(`${url.protocol}//${hostHeader}`)?.host;
-  return sameHost && (policy.hostHeaderFallback || isPrivateHost(url.hostname)) ? undefined : "origin not allowed";
+  return namesHost(header, hostHeader) && (policy.hostHeaderFallback || isPrivateHost(url.hostname))
+    ? undefined
+    : "origin not allowed";
+}
+
+/** Whether an origin, or any URL, has the host and port of a `Host` header. */
+export function namesHost(origin: string, hostHeader: string | undefined): boolean {
+  const url = parseUrl(origin);
+  return url !== undefined && url.host === parseUrl(`${url.protocol}//${hostHeader}`)?.host;
+}
+
+export function isPrivateAddress(address: Address): boolean {
+  return anyContains(PRIVATE_RANGES, address);
 }
 
 export function isPrivateHost(hostname: string): boolean {
   const address = parseAddress(hostname);
-  return address ? anyContains(PRIVATE_RANGES, address) : hostname.endsWith(".local") || hostname.endsWith(".ts.net");
+  return address ? isPrivateAddress(address) : hostname.endsWith(".local") || hostname.endsWith(".ts.net");
 }
 
 function parseUrl(text: string): URL | undefined {

@@ -4,26 +4,19 @@ import type { RuleClaim } from "../guard/scope.ts";
 import { clientFromKey } from "../identity/client.ts";
 import type { Outcome, Verifier } from "../limits/attempt.ts";
 import type { LockoutDecision } from "../limits/decision.ts";
+import { departureOnAbort } from "../limits/departure.ts";
 import { andThen } from "../limits/eventually.ts";
 import type { SharedState } from "../limits/memory-store.ts";
-import {
-  checkNames,
-  checkText,
-  departureFrom,
-  maxKeysFrom,
-  RATE_LIMIT_OPTIONS,
-  rateLimitFrom,
-  type TableOptions,
-} from "./options.ts";
+import { checkNames, checkText, maxKeysFrom, RATE_LIMIT_OPTIONS, rateLimitFrom, type TableOptions } from "./options.ts";
 import { nothing, plain } from "./results.ts";
 
 export interface AuthLimiterOptions extends Partial<AuthRateLimit>, TableOptions {}
 
 export interface AttemptOptions {
   readonly scope?: ScopeName;
-  /** The account being tried. A success then clears only the client's failures at that account. */
+  /** The account being tried. A success clears the client's failures at that account; without one it clears nothing. */
   readonly account?: string;
-  /** Gives the slot back when the client leaves. */
+  /** Aborts when the client leaves. The attempt then ends as `busy`, though a verifier that has started still counts. */
   readonly signal?: AbortSignal;
 }
 
@@ -45,13 +38,14 @@ export function createAuthLimiter(options: AuthLimiterOptions = {}): AuthLimiter
   return authLimiterOver(options) as AuthLimiter;
 }
 
-export function authLimiterOver(options: AuthLimiterOptions, shared?: SharedState) {
+export function authLimiterOver(options: AuthLimiterOptions, shared?: SharedState, name?: string) {
   checkNames(options, [...RATE_LIMIT_OPTIONS, "maxKeys", "clock"]);
   const guard = new Guard({
     rateLimit: rateLimitFrom(options),
     maxKeys: maxKeysFrom(options),
     clock: options.clock,
     shared,
+    name,
   });
   const clientOf = (key: string) => clientFromKey(checkText(key));
   const { store } = guard;
@@ -84,7 +78,8 @@ export function authLimiterOver(options: AuthLimiterOptions, shared?: SharedStat
         client: clientOf(key),
         route: ROUTE,
         account: account ?? undefined,
-        departure: departureFrom(signal),
+        keepsFailures: account === undefined || account === null,
+        departure: departureOnAbort(signal),
       };
       return andThen(guard.attempt(attempt, verify), plain);
     },

@@ -7,10 +7,13 @@ import type { AuthRateLimit } from "../guard/policy.ts";
 import { Secret } from "../guard/secret.ts";
 import { formatAddress } from "../identity/address.ts";
 import { identify, type ProxyTrust, peerOf } from "../identity/attribution.ts";
-import { asHttpCaller, type Client, clientFromKey } from "../identity/client.ts";
+import { asCaller, type Client, clientFromKey, NOT_LOCAL } from "../identity/client.ts";
 import { normalizeOrigin } from "../identity/origin.ts";
+import { isCrossOrigin, isPreflight, needsNoPreflight } from "../identity/pages.ts";
 import { parseRanges } from "../identity/range.ts";
-import type { Departure, Outcome, Verifier } from "../limits/attempt.ts";
+import type { Outcome, Verifier } from "../limits/attempt.ts";
+import { neverThrowing } from "../limits/callbacks.ts";
+import { type Closable, DepartureOnClose } from "../limits/departure.ts";
 import { andThen, type Eventually } from "../limits/eventually.ts";
 import type { SharedState } from "../limits/memory-store.ts";
 import {
@@ -22,12 +25,24 @@ import {
   UNATTRIBUTED,
   writeFailure,
 } from "../wire/http.ts";
-import { checkNames, checkText, maxKeysFrom, RATE_LIMIT_OPTIONS, rateLimitFrom, type TableOptions } from "./options.ts";
+import { CheckIds } from "./check-ids.ts";
+import {
+  checkName,
+  checkNames,
+  checkText,
+  maxKeysFrom,
+  RATE_LIMIT_OPTIONS,
+  rateLimitFrom,
+  type TableOptions,
+} from "./options.ts";
+import { ForgetfulProxies } from "./proxy-signs.ts";
 
 export interface WardenOptions extends Partial<AuthRateLimit>, TableOptions {
+  /** Tells wardens apart in Redis: those of one name, in any process, count together. */
+  readonly name?: string;
   /** The proxies whose `X-Forwarded-For` is believed: addresses or CIDR ranges. */
   readonly trustedProxies?: readonly string[];
-  /** Your own pages, which other local pages then cannot get locked. */
+  /** Your own pages on other origins. They get the whole allowance, and no other page can get them locked. */
   readonly allowedOrigins?: readonly string[];
   /** What `connectRedis` of `gatewarden/redis` resolved to. */
   readonly redis?: SharedState;
@@ -51,15 +66,12 @@ export interface WriteOptions<Request> {
   readonly caller?: (request: Request) => string | undefined;
 }
 
-/** A response or a socket: it closes when the client leaves. */
-export interface Line {
-  readonly destroyed: boolean;
-  once(event: "close", listener: () => void): unknown;
-  off(event: "close", listener: () => void): unknown;
-}
-
 /** Returns the answer that refuses a request, or nothing to let it through. */
-export type Gate<Request> = (request: Request, raw: IncomingMessage, line: Line) => Eventually<HttpAnswer | undefined>;
+export type Gate<Request> = (
+  request: Request,
+  raw: IncomingMessage,
+  line: Closable,
+) => Eventually<HttpAnswer | undefined>;
 
 export interface Warden<Request, Middleware> {
   /** Admits a request whose credential is right, and locks out a client that keeps failing. */
@@ -72,39 +84,49 @@ export interface Warden<Request, Middleware> {
   reset(client: string): Promise<void>;
 }
 
-const OPTIONS = [...RATE_LIMIT_OPTIONS, "maxKeys", "clock", "trustedProxies", "allowedOrigins", "redis", "onEvent"];
+const OPTIONS = [
+  ...RATE_LIMIT_OPTIONS,
+  "name",
+  "maxKeys",
+  "clock",
+  "trustedProxies",
+  "allowedOrigins",
+  "redis",
+  "onEvent",
+];
 
-class LineDeparture implements Departure {
-  readonly #line: Line;
+/** The names in use on each connection to Redis. */
+const wardenNames = new WeakMap<SharedState, Set<string | undefined>>();
 
-  constructor(line: Line) {
-    this.#line = line;
+/** Two wardens count apart in memory, so they must not count together in Redis. */
+function reserveName(redis: SharedState, name: string | undefined): void {
+  const names = wardenNames.get(redis) ?? new Set();
+  if (names.has(name)) {
+    const which = name === undefined ? "without a name" : `named ${JSON.stringify(name)}`;
+    throw new TypeError(`another warden ${which} uses this Redis; give each a name of its own, such as name: "otp"`);
   }
-
-  get hasLeft(): boolean {
-    return this.#line.destroyed;
-  }
-
-  onLeave(listener: () => void): () => void {
-    this.#line.once("close", listener);
-    return () => this.#line.off("close", listener);
-  }
+  wardenNames.set(redis, names.add(name));
 }
 
 export class Gates {
   readonly guard: Guard;
   readonly #trust: ProxyTrust;
-  readonly #judges: unknown[] = [];
+  readonly #checkIds: CheckIds;
+  readonly #proxies: ForgetfulProxies;
 
   constructor(options: WardenOptions) {
     checkNames(options, OPTIONS);
     const { trustedProxies = [], allowedOrigins = [], clock, redis, onEvent } = options;
+    const name = options.name === undefined ? undefined : checkName(options.name);
     if (redis instanceof Promise) throw new TypeError("redis must be what connectRedis resolved to; await it first");
     const rateLimit = rateLimitFrom(options);
-    this.guard = new Guard({ rateLimit, maxKeys: maxKeysFrom(options), clock, shared: redis });
+    this.guard = new Guard({ rateLimit, maxKeys: maxKeysFrom(options), clock, shared: redis, name });
     this.guard.configure(rateLimit, allowedOrigins.map(normalizeOrigin));
     this.#trust = { trustedProxies: parseRanges(trustedProxies, "trustedProxies"), allowRealIpFallback: false };
-    if (onEvent) this.guard.listen(onEvent);
+    this.#checkIds = new CheckIds(redis !== undefined);
+    this.#proxies = new ForgetfulProxies(this.#trust, rateLimit.exemptLoopback);
+    if (onEvent) this.guard.listen(neverThrowing("onEvent", onEvent));
+    if (redis) reserveName(redis, name);
   }
 
   /** The four methods of a warden, with each gate wrapped as a framework needs it. */
@@ -114,9 +136,15 @@ export class Gates {
       webhook: (check) => wrap(this.webhook(check)),
       write: (name, options) => wrap(this.write(name, options)),
       reset: async (key) => {
-        await Promise.all(
-          ["shared-secret", "webhook"].map((scope) => this.guard.reset(scope, clientFromKey(checkText(key)))),
+        const client = clientFromKey(checkText(key));
+        const clients = client.loopback ? [client, clientFromKey(NOT_LOCAL)] : [client];
+        const scopes = ["shared-secret", "webhook"].map((scope) => this.guard.scope(scope));
+        const resets = scopes.flatMap((scope) =>
+          [scope.own, scope.crossOrigin].flatMap((rule) =>
+            clients.map((each) => this.guard.store.unlock(rule, scope.keyOf(each))),
+          ),
         );
+        await Promise.all(resets);
       },
     };
   }
@@ -128,8 +156,28 @@ export class Gates {
     return client;
   }
 
-  loginAttempt(client: Client, raw: IncomingMessage, line: Line, account: string | undefined): Attempt {
-    return attemptOf("shared-secret", "login", asHttpCaller(client, raw.headers), line, account);
+  /** Where the account is not known there may be many, so a success clears nothing. */
+  attemptOf(
+    route: "login" | "hooks",
+    sender: Client,
+    raw: IncomingMessage,
+    line: Closable,
+    account: string | undefined,
+  ): Attempt {
+    const { rateLimit, namedOrigins } = this.guard.settings;
+    // Pages get keys of their own only where loopback is exempt. Otherwise each new `Origin` would be a new allowance.
+    const client = route === "hooks" || rateLimit.exemptLoopback ? asCaller(sender, raw) : sender;
+    const crossOrigin =
+      isCrossOrigin(raw) && needsNoPreflight(raw) && !namedOrigins.has(normalizeOrigin(raw.headers.origin ?? ""));
+    return {
+      scope: route === "hooks" ? "webhook" : "shared-secret",
+      client,
+      route,
+      account,
+      crossOrigin,
+      keepsFailures: this.#proxies.includes(sender, raw) || account === undefined,
+      departure: new DepartureOnClose(line),
+    };
   }
 
   login<Request>(check: Check<Request>): Gate<Request> {
@@ -137,8 +185,8 @@ export class Gates {
     return (request, raw, line) => {
       const client = this.identify(raw);
       if (!client) return UNATTRIBUTED;
-      const attempt = this.loginAttempt(client, raw, line, accountOf(request));
-      const token = check.verify ? "" : bearerOf(raw.headers.authorization);
+      const attempt = this.attemptOf("login", client, raw, line, accountOf(request));
+      const token = isPreflight(raw) ? undefined : check.verify ? "" : bearerOf(raw.headers.authorization);
       if (token === undefined) return andThen(this.guard.attemptWithNothing(attempt), loginAnswer);
       return andThen(
         this.guard.attempt(attempt, () => verify(token, request)),
@@ -152,8 +200,8 @@ export class Gates {
     return (request, raw, line) => {
       const client = this.identify(raw);
       if (!client) return UNATTRIBUTED;
-      const attempt = attemptOf("webhook", "hooks", client, line, accountOf(request));
-      const token = check.verify ? "" : hookTokenOf(raw.headers);
+      const attempt = this.attemptOf("hooks", client, raw, line, accountOf(request));
+      const token = isPreflight(raw) ? undefined : check.verify ? "" : hookTokenOf(raw.headers);
       // Any page can have a browser GET a URL, with no `Origin` to show it.
       const mayBePage = raw.headers.origin !== undefined || raw.method !== "POST";
       return andThen(
@@ -163,19 +211,16 @@ export class Gates {
     };
   }
 
-  /**
-   * What a request's failure or success is about. Each fixed token is an account of its own, and each verifier has
-   * accounts of its own, so passing one check clears no guesses at another. Numbers stand in for them: no token is stored.
-   */
+  /** What a request's failure or success is about. A fixed token is one account, and each verifier has its own. */
   #accountsFor<Request>({ token, verify, account }: Check<Request>): (request: Request) => string | undefined {
     const judge = token ?? verify;
-    if (!this.#judges.includes(judge)) this.#judges.push(judge);
-    const realm = `${this.#judges.indexOf(judge)}:`;
-    if (typeof token === "string") return () => realm;
+    if (judge === undefined || (typeof judge !== "string" && !account)) return () => undefined;
+    const id = this.#checkIds.of(typeof judge === "string" ? judge.trim() : judge);
+    if (typeof judge === "string") return () => id.text;
     return (request) => {
       // An account usually comes from a request's body, where it can be anything.
       const name = account?.(request);
-      return typeof name === "string" || typeof name === "number" ? realm + name : undefined;
+      return typeof name === "string" || typeof name === "number" ? `${id.text}:${name}` : undefined;
     };
   }
 
@@ -191,11 +236,6 @@ export class Gates {
       );
     };
   }
-}
-
-/** Where the account is not known there may be many, so a success clears nothing. */
-function attemptOf(scope: string, route: string, client: Client, line: Line, account: string | undefined): Attempt {
-  return { scope, client, route, account, keepsFailures: account === undefined, departure: new LineDeparture(line) };
 }
 
 function loginAnswer(outcome: Outcome): HttpAnswer | undefined {
@@ -226,7 +266,7 @@ export function passGate<Request>(
   gate: Gate<Request>,
   request: Request,
   raw: IncomingMessage,
-  line: Line,
+  line: Closable,
   onAnswer: (refusal: HttpAnswer | undefined) => void,
   onError: (error: Error) => void,
 ): void {

@@ -1,14 +1,16 @@
 // The three mechanisms with any numbers and any key. They know nothing of addresses, loopback or groups.
 import { type Outcome, type Verifier, verifyInTurn } from "../limits/attempt.ts";
 import { Budget, type BudgetNumbers } from "../limits/budget.ts";
+import { neverThrowing } from "../limits/callbacks.ts";
 import { type Clock, systemClock } from "../limits/clock.ts";
 import { Cooldown, type CooldownOptions, type Scheduled } from "../limits/cooldown.ts";
 import type { BudgetDecision, LockoutDecision } from "../limits/decision.ts";
+import { departureOnAbort } from "../limits/departure.ts";
 import { andThen } from "../limits/eventually.ts";
 import { textKey } from "../limits/key.ts";
 import { Lockout, type LockoutNumbers } from "../limits/lockout.ts";
 import { MemoryStore, type SharedState } from "../limits/memory-store.ts";
-import { checkNames, checkNumber, checkText, departureFrom, maxKeysFrom, type TableOptions } from "./options.ts";
+import { checkNames, checkNumber, checkText, maxKeysFrom, type TableOptions } from "./options.ts";
 import { nothing, plain } from "./results.ts";
 
 export interface LockoutOptions extends LockoutNumbers, TableOptions {}
@@ -62,7 +64,13 @@ export function createCooldown(
   if (typeof run !== "function" || typeof onError !== "function")
     throw new TypeError("run and onError must be functions");
   checkNumber("cooldownMs", cooldownMs);
-  return new Cooldown({ run, onError, clock, cooldownMs, timeoutMs: checkNumber("timeoutMs", timeoutMs) });
+  return new Cooldown({
+    run,
+    onError: neverThrowing("onError", onError),
+    clock,
+    cooldownMs,
+    timeoutMs: checkNumber("timeoutMs", timeoutMs),
+  });
 }
 
 function storesFor({ clock = systemClock }: TableOptions, sharing: Sharing | undefined) {
@@ -90,11 +98,11 @@ export function lockoutOver(options: LockoutOptions, sharing?: Sharing) {
     recordFailure: (key: string) => andThen(store.fail(claimsOf(key)), nothing),
     reset: (key: string) => andThen(store.unlock(lockout, keyOf(key)), nothing),
     async attempt(key: string, verify: Verifier, { signal }: { readonly signal?: AbortSignal } = {}): Promise<Outcome> {
-      const claims = claimsOf(key);
-      const slot = await store.enter(claims);
+      const [claims, departure] = [claimsOf(key), departureOnAbort(signal)];
+      const slot = await store.enter(claims, departure);
       if (!slot.allowed) return plain(slot);
       const turn = { allowed: true, end: slot.leave, failLate: () => store.fail(claims) } as const;
-      return verifyInTurn(turn, verify, local.clock, departureFrom(signal));
+      return verifyInTurn(turn, verify, local.clock, departure);
     },
   };
 }

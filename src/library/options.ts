@@ -5,7 +5,6 @@ import {
   MAX_KEYS,
   numberProblem,
 } from "../guard/policy.ts";
-import type { Departure } from "../limits/attempt.ts";
 import type { Clock } from "../limits/clock.ts";
 import { LARGEST_CAPACITY } from "../limits/hash-index.ts";
 
@@ -36,7 +35,8 @@ export function maxKeysFrom({ maxKeys = MAX_KEYS }: TableOptions): number {
 export const RATE_LIMIT_OPTIONS = Object.keys(DEFAULT_RATE_LIMIT);
 
 export function rateLimitFrom(options: Partial<AuthRateLimit>): AuthRateLimit {
-  const { exemptLoopback = DEFAULT_RATE_LIMIT.exemptLoopback } = options;
+  // Unlike a gateway, a server that we know nothing about may have a proxy on loopback that makes everyone look local.
+  const { exemptLoopback = false } = options;
   if (typeof exemptLoopback !== "boolean") throw new TypeError("exemptLoopback must be true or false");
   const number = (name: keyof typeof LARGEST_RATE_LIMIT) =>
     checkNumber(name, options[name] === undefined ? DEFAULT_RATE_LIMIT[name] : options[name], LARGEST_RATE_LIMIT[name]);
@@ -53,16 +53,8 @@ export function checkText(value: unknown, what = "the key"): string {
   throw new TypeError(`${what} must be a string, not ${value === null ? "null" : typeof value}`);
 }
 
-export function departureFrom(signal: AbortSignal | undefined): Departure | undefined {
-  return (
-    signal && {
-      get hasLeft() {
-        return signal.aborted;
-      },
-      onLeave(listener) {
-        signal.addEventListener("abort", listener);
-        return () => signal.removeEventListener("abort", listener);
-      },
-    }
-  );
+/** The name under which a warden's or a limiter's counts are kept in Redis. */
+export function checkName(name: unknown): string {
+  if (typeof name === "string" && name !== "") return name;
+  throw new TypeError("name must be given as text, so that other processes can share this limiter");
 }

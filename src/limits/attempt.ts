@@ -1,9 +1,13 @@
 import type { Clock } from "./clock.ts";
 import { BUSY, type Refused } from "./decision.ts";
+import type { Departure } from "./departure.ts";
 import { andThen, type Eventually } from "./eventually.ts";
 import type { Verdict } from "./store.ts";
 
+/** How long a client waits for a verdict before it is told to try again. */
 export const VERIFY_TIMEOUT_MS = 10_000;
+/** How much longer the slot is held for that verdict. Only a verifier or an upstream that hangs takes so long. */
+export const LATE_VERDICT_MS = 60_000;
 
 /** Says whether a credential is right. */
 export type Verifier = () => boolean | PromiseLike<boolean>;
@@ -15,13 +19,6 @@ export type Outcome =
   | Refused<"locked">
   | Refused<"busy">;
 
-/** Tells when whoever made an attempt has left. Cheaper than an `AbortSignal`, which most attempts never need. */
-export interface Departure {
-  readonly hasLeft: boolean;
-  /** Returns the means to stop listening. */
-  onLeave(listener: () => void): () => void;
-}
-
 /** A slot that has been taken, and the means to count a failure after giving it back. */
 export interface Turn {
   readonly allowed: true;
@@ -32,7 +29,7 @@ export interface Turn {
 const RIGHT: Outcome = Object.freeze({ allowed: true });
 export const WRONG = Object.freeze({ allowed: false, reason: "wrong" } as const);
 
-/** Runs a verifier in its turn. Whether it answers, throws, hangs or loses its client, the slot goes back. */
+/** Runs a verifier in its turn. The slot is held until the verifier ends, even if its client has left. */
 export function verifyInTurn(turn: Turn, verify: Verifier, clock: Clock, departure?: Departure): Eventually<Outcome> {
   if (departure?.hasLeft) return andThen(turn.end("free"), () => BUSY);
   let answer: unknown;
@@ -44,30 +41,24 @@ export function verifyInTurn(turn: Turn, verify: Verifier, clock: Clock, departu
   return isThenable(answer) ? awaitAnswer(turn, answer, clock, departure) : judge(turn, answer);
 }
 
-/** For a verdict that comes from elsewhere: the slot goes back if it is slow, and a late `wrong` still counts. */
-export function awaitVerdict(turn: Turn, clock: Clock): (verdict: Verdict) => Eventually<unknown> {
-  let state: "held" | "given back" | "judged" = "held";
-  const cancelTimeout = clock.after(VERIFY_TIMEOUT_MS, () => {
-    state = "given back";
-    void turn.end("free");
-  });
+/** For a verdict that comes from elsewhere: the first call ends the turn, and later ones do nothing. */
+export function endOnce(turn: Turn): (verdict: Verdict) => Eventually<unknown> {
+  let hasEnded = false;
   return (verdict) => {
-    const before = state;
-    state = "judged";
-    cancelTimeout();
-    if (before === "held") return turn.end(verdict);
-    return before === "given back" && verdict === "wrong" ? turn.failLate() : undefined;
+    if (hasEnded) return undefined;
+    hasEnded = true;
+    return turn.end(verdict);
   };
 }
 
-function judge(turn: Turn, answer: unknown): Eventually<Outcome> {
+function judge(turn: Pick<Turn, "end">, answer: unknown): Eventually<Outcome> {
   if (answer === true) return andThen(turn.end("right"), () => RIGHT);
   if (!answer) return andThen(turn.end("wrong"), () => WRONG);
   // An object such as { ok: false } is truthy, and must not let anyone in.
   return giveBackAndThrow(turn, new TypeError(`a verifier must return true or false, not a ${typeof answer}`));
 }
 
-function giveBackAndThrow(turn: Turn, error: unknown): Eventually<never> {
+function giveBackAndThrow(turn: Pick<Turn, "end">, error: unknown): Eventually<never> {
   return andThen(turn.end("free"), () => {
     throw error;
   });
@@ -75,29 +66,28 @@ function giveBackAndThrow(turn: Turn, error: unknown): Eventually<never> {
 
 function awaitAnswer(turn: Turn, pending: PromiseLike<unknown>, clock: Clock, departure?: Departure): Promise<Outcome> {
   return new Promise((resolve, reject) => {
-    let ended = false;
-    const end = (outcome: () => Eventually<Outcome>) => {
-      if (ended) return;
-      ended = true;
-      cancelTimeout();
+    let holdsSlot = true;
+    const stopListening = departure?.onLeave(() => resolve(BUSY));
+    let cancelTimer = clock.after(VERIFY_TIMEOUT_MS, () => {
+      resolve(BUSY);
+      cancelTimer = clock.after(LATE_VERDICT_MS, () => {
+        end("free");
+        holdsSlot = false;
+      });
+    });
+    function end(verdict: Verdict): Eventually<unknown> {
+      cancelTimer();
       stopListening?.();
-      try {
-        resolve(outcome());
-      } catch (error) {
-        reject(error);
-      }
-    };
-    const giveUp = () => end(() => andThen(turn.end("free"), () => BUSY));
-    const cancelTimeout = clock.after(VERIFY_TIMEOUT_MS, giveUp);
-    const stopListening = departure?.onLeave(giveUp);
-    pending.then(
-      (answer) => {
-        // A guess was compared even if nobody waited for the result.
-        if (ended && !answer) void turn.failLate();
-        end(() => judge(turn, answer));
-      },
-      (error) => end(() => giveBackAndThrow(turn, error)),
-    );
+      if (holdsSlot) return turn.end(verdict);
+      // A guess was compared, however late the answer comes.
+      return verdict === "wrong" ? turn.failLate() : undefined;
+    }
+    Promise.resolve(pending)
+      .then(
+        (answer) => judge({ end }, answer),
+        (error) => giveBackAndThrow({ end }, error),
+      )
+      .then(resolve, reject);
   });
 }
 

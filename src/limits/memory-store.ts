@@ -1,6 +1,7 @@
 import type { Budget } from "./budget.ts";
 import type { Clock } from "./clock.ts";
 import type { Allowed, BudgetDecision } from "./decision.ts";
+import type { Departure } from "./departure.ts";
 import type { Eventually } from "./eventually.ts";
 import type { Key } from "./key.ts";
 import type { Listing, Page, Standing } from "./listing.ts";
@@ -78,9 +79,9 @@ export class MemoryStore implements Store, Counts {
     return NO_CLAIMS;
   }
 
-  enter<C extends Claim>(claims: readonly C[]): Eventually<Entry<C>> {
+  enter<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Entry<C>> {
     this.prunesLater();
-    return this.#turnstile.enter(claims);
+    return this.#turnstile.enter(claims, departure);
   }
 
   spend(budget: Budget, key: Key): BudgetDecision {

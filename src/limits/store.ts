@@ -1,5 +1,6 @@
 import type { Budget } from "./budget.ts";
 import type { Allowed, BudgetDecision, Refused } from "./decision.ts";
+import type { Departure } from "./departure.ts";
 import type { Eventually } from "./eventually.ts";
 import type { Key } from "./key.ts";
 import type { Listing, Page, Standing } from "./listing.ts";
@@ -37,8 +38,8 @@ export interface Store {
   check<C extends Claim>(claims: readonly C[]): Eventually<Allowed | Locked<C>>;
   /** Counts a failure unless a lock stands, and returns the claims whose locks it started. */
   fail<C extends Claim>(claims: readonly C[]): Eventually<readonly C[]>;
-  /** Takes a slot, waiting for one if all are out. */
-  enter<C extends Claim>(claims: readonly C[]): Eventually<Entry<C>>;
+  /** Takes a slot, waiting for one if all are out. A client that leaves meanwhile gives up its place. */
+  enter<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Entry<C>>;
   spend(budget: Budget, key: Key): Eventually<BudgetDecision>;
 
   standing(lockout: Lockout, key: Key): Eventually<Standing>;

@@ -1,4 +1,5 @@
 import { BUSY } from "./decision.ts";
+import type { Departure } from "./departure.ts";
 import type { Eventually } from "./eventually.ts";
 import { LARGEST_CAPACITY } from "./hash-index.ts";
 import type { Lockout } from "./lockout.ts";
@@ -9,7 +10,7 @@ const MAX_WAITING_PER_KEY = 256;
 
 interface Waiter {
   readonly claims: readonly Claim[];
-  resolve(entry: Eventually<Entry>): void;
+  tryAgain(): void;
 }
 
 /** What a turnstile needs to know and tell about the counts. */
@@ -29,10 +30,10 @@ export class Turnstile {
     this.#counts = counts;
   }
 
-  enter<C extends Claim>(claims: readonly C[]): Eventually<Entry<C>> {
+  enter<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Entry<C>> {
     const lock = this.#counts.lockOn(claims);
     if (lock) return lock;
-    for (const claim of claims) if (this.#isFull(claim)) return this.#wait(claim, claims);
+    for (const claim of claims) if (this.#isFull(claim)) return this.#wait(claim, claims, departure);
     for (const claim of claims) {
       if (!claim.binding) continue;
       const table = this.#tableOf(claim);
@@ -52,13 +53,25 @@ export class Turnstile {
     return row !== NO_ROW && table.valueAt(row) > 0 && table.valueAt(row) >= this.#counts.remaining(claim);
   }
 
-  #wait<C extends Claim>(full: Claim, claims: readonly C[]): Eventually<Entry<C>> {
+  #wait<C extends Claim>(full: Claim, claims: readonly C[], departure?: Departure): Eventually<Entry<C>> {
     const table = this.#tableOf(full);
     const row = table.find(full.key);
     const line = table.noteAt(row) ?? [];
-    if (line.length >= MAX_WAITING_PER_KEY) return BUSY;
+    if (line.length >= MAX_WAITING_PER_KEY || departure?.hasLeft) return BUSY;
     table.setNote(row, line);
-    return new Promise((resolve) => line.push({ claims, resolve: resolve as Waiter["resolve"] }));
+    return new Promise((resolve) => {
+      const tryAgain = () => {
+        stopListening?.();
+        resolve(this.enter(claims, departure));
+      };
+      const waiter = { claims, tryAgain };
+      const stopListening = departure?.onLeave(() => {
+        stopListening?.();
+        line.splice(line.indexOf(waiter), 1);
+        resolve(BUSY);
+      });
+      line.push(waiter);
+    });
   }
 
   #leave<C extends Claim>(claims: readonly C[], verdict: Verdict): readonly C[] {
@@ -81,8 +94,7 @@ export class Turnstile {
     const line = table.noteAt(table.find(claim.key));
     if (!line) return;
     while (line[0] && (!this.#isFull(claim) || this.#counts.lockOn(line[0].claims))) {
-      const waiter = line.shift();
-      waiter?.resolve(this.enter(waiter.claims));
+      line.shift()?.tryAgain();
     }
     if (line.length > 0) return;
     const row = table.find(claim.key);

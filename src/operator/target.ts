@@ -14,7 +14,7 @@ export type Target =
   | { readonly kind: "all"; readonly label: string };
 
 /** A node's id, and the names under which groups are listed. */
-const NAME = /^([0-9a-f]{64}|local-pages|everyone)$/;
+const NAME = /^([0-9a-f]{64}|local-pages|not-local|everyone)$/;
 const ORIGIN = /^([a-z][a-z\d+.-]*:\/\/|null$)/i;
 /** How a key that was too long to keep is listed. It must not be normalized again. */
 const SHORTENED = /#[\w-]{43}$/;

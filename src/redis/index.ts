@@ -7,7 +7,9 @@ import {
   type LockoutOptions,
   lockoutOver,
 } from "../library/mechanisms.ts";
+import { checkName } from "../library/options.ts";
 import type { Asynchronous } from "../library/results.ts";
+import { neverThrowing } from "../limits/callbacks.ts";
 import type { SharedState } from "../limits/memory-store.ts";
 import { messageOf } from "../wire/text.ts";
 import { RedisFleet } from "./fleet.ts";
@@ -34,11 +36,15 @@ interface Named extends Shared {
 
 /** Resolves even if Redis is down, and keeps trying. Rejects only for a bad URL or a refused login. */
 export function connectRedis(url: string, { onHealth = warn }: RedisOptions = {}): Promise<Redis> {
-  return RedisFleet.connect(url, onHealth);
+  return RedisFleet.connect(url, neverThrowing("onHealth", onHealth));
 }
 
-export function createAuthLimiter({ redis, ...options }: AuthLimiterOptions & Shared): Asynchronous<AuthLimiter> {
-  return asynchronous(authLimiterOver(options, connected(redis)));
+export function createAuthLimiter({
+  redis,
+  name,
+  ...options
+}: AuthLimiterOptions & Shared & Partial<Named>): Asynchronous<AuthLimiter> {
+  return asynchronous(authLimiterOver(options, connected(redis), name === undefined ? name : checkName(name)));
 }
 
 export function createLockout({ redis, name, ...options }: LockoutOptions & Named): Asynchronous<KeyedLockout> {
@@ -70,12 +76,6 @@ function asynchronous<Limiter extends Record<string, (...args: never[]) => unkno
 function connected(redis: Redis): Redis {
   if (typeof redis?.storeFor !== "function") throw new TypeError("redis must be what connectRedis resolved to");
   return redis;
-}
-
-function checkName(name: string): string {
-  if (typeof name !== "string" || name === "")
-    throw new TypeError("name must be given, so that other processes can share this limiter");
-  return name;
 }
 
 function warn(error: unknown): void {

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { VERIFY_TIMEOUT_MS } from "../limits/attempt.ts";
 import type { Budget } from "../limits/budget.ts";
 import { type Allowed, BUSY, type BudgetDecision } from "../limits/decision.ts";
+import type { Departure } from "../limits/departure.ts";
 import type { Eventually } from "../limits/eventually.ts";
 import type { Key } from "../limits/key.ts";
 import type { MemoryStore } from "../limits/memory-store.ts";
@@ -59,10 +60,10 @@ export class RedisStore extends FleetInspection implements Store {
       .then((answers) => this.#counted(claims, answers, () => this.#local.fail(claims)));
   }
 
-  enter<C extends Claim>(claims: readonly C[]): Eventually<Entry<C>> {
-    const entry = this.#local.enter(claims);
+  enter<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Entry<C>> {
+    const entry = this.#local.enter(claims, departure);
     if (claims.length === 0 || !(entry instanceof Promise || entry.allowed)) return entry;
-    return Promise.resolve(entry).then((own) => (own.allowed ? this.#enterFleet(claims, own) : own));
+    return Promise.resolve(entry).then((own) => (own.allowed ? this.#enterFleet(claims, own, departure) : own));
   }
 
   spend(budget: Budget, key: Key): Eventually<BudgetDecision> {
@@ -78,14 +79,14 @@ export class RedisStore extends FleetInspection implements Store {
     });
   }
 
-  async #enterFleet<C extends Claim>(claims: readonly C[], own: Slot<C>): Promise<Entry<C>> {
+  async #enterFleet<C extends Claim>(claims: readonly C[], own: Slot<C>, departure?: Departure): Promise<Entry<C>> {
     const lease = leasePrefix + (leases++).toString(36);
     for (let pauseMs = 1, waitedMs = 0; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
       const answers = await this.#link.decide("enter", claims, lease);
       this.#follow(claims, answers);
       const lock = this.#local.lockOn(claims);
       if (!lock && !answers?.[0]?.ranOut) return this.#leased(claims, own, lease);
-      if (lock || waitedMs > VERIFY_TIMEOUT_MS + LEASE_MS) {
+      if (lock || departure?.hasLeft || waitedMs > VERIFY_TIMEOUT_MS + LEASE_MS) {
         own.leave("free");
         return lock ?? BUSY;
       }

@@ -7,6 +7,7 @@ import { Listener } from "../gateway/listener.ts";
 import { type Log, Site } from "../gateway/site.ts";
 import { Guard } from "../guard/guard.ts";
 import { parseRanges } from "../identity/range.ts";
+import { neverThrowing } from "../limits/callbacks.ts";
 import type { Scheduled } from "../limits/cooldown.ts";
 import type { Fleet } from "../limits/memory-store.ts";
 import { EventLog } from "../operator/event-log.ts";
@@ -49,7 +50,8 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
 }
 
 async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Promise<Omit<Gateway, "close">> {
-  const { env = process.env, log = logTo(process.stderr), upstream, exempt = [], trustedProxies = [], bind } = options;
+  const log = options.log ? neverThrowing("log", options.log) : logTo(process.stderr);
+  const { env = process.env, upstream, exempt = [], trustedProxies = [], bind } = options;
   const state = new StateDirectory(options.stateDir);
   onClose(await state.claim());
 
@@ -112,12 +114,11 @@ function listenTo(guard: Guard, { onEvent }: GatewayOptions, log: Log, onClose: 
     eventLog.hear(event);
     history.hear(event);
     metrics.hear(event);
-    try {
-      onEvent?.(event);
-    } catch (error) {
-      log("error", "onEvent failed", { error: messageOf(error) });
-    }
   });
+  if (onEvent)
+    guard.listen(
+      neverThrowing("onEvent", onEvent, (error) => log("error", "onEvent failed", { error: messageOf(error) })),
+    );
   onClose(history.stop);
   onClose(() => eventLog.flush());
   return { history, metrics };

@@ -3,7 +3,8 @@ import { lockOnAll } from "../guard/credentials.ts";
 import type { Refusal } from "../guard/guard.ts";
 import type { ScopeName } from "../guard/policy.ts";
 import { type Client, isLocal } from "../identity/client.ts";
-import { awaitVerdict } from "../limits/attempt.ts";
+import { endOnce } from "../limits/attempt.ts";
+import type { Departure } from "../limits/departure.ts";
 import type { Verdict } from "../limits/store.ts";
 import { type ConnectParams, offeredBy } from "../wire/connect.ts";
 import { DEVICE_REQUIRED, DEVICE_TOKEN_MISMATCH, secretMismatch } from "../wire/connect-errors.ts";
@@ -19,7 +20,7 @@ export interface Clearance {
   readonly withoutPassword: boolean;
   /** `trusted`: the right secret, or a device token that we know. `plausible`: only the upstream can tell. */
   readonly standing: "trusted" | "plausible" | "empty";
-  /** Call it once, with nothing if the upstream gave no verdict. */
+  /** Gives the verdict, or nothing if the upstream gave none. Only the first call counts. */
   settle(heard: Heard | undefined): Promise<unknown>;
 }
 
@@ -34,6 +35,8 @@ interface Sorted {
 const ROUTE = "connect";
 const BY_SECRET = ["token", "password"];
 const SECRET_ERROR = /^AUTH_(TOKEN|PASSWORD)_MISMATCH$/;
+/** The upstream compares the secret before it finds these faults, and names only the fault. */
+const HIDES_VERDICT = /^(DEVICE_AUTH_|CONTROL_UI_DEVICE_IDENTITY_REQUIRED$)/;
 const CREDENTIAL_ERROR = /^AUTH_.*_(MISMATCH|INVALID)$/;
 
 function sort({ site, tokens }: Shield, params: ConnectParams, dropPassword = false): Sorted {
@@ -68,6 +71,7 @@ export async function vetConnect(
   shield: Shield,
   params: ConnectParams,
   client: Client,
+  departure: Departure,
   dropPassword = false,
 ): Promise<Clearance | ErrorShape> {
   const { site, tokens } = shield;
@@ -80,9 +84,9 @@ export async function vetConnect(
     return authRefusal(guard.refuse(refusal, client, ROUTE));
   };
   const holdSlot = async (scope: ScopeName, verdictOf: (heard: Heard) => Verdict) => {
-    const turn = await guard.begin({ scope, client, route: ROUTE, guess });
+    const turn = await guard.begin({ scope, client, route: ROUTE, guess, departure });
     if (!turn.allowed) return turn;
-    const end = awaitVerdict(turn, site.clock);
+    const end = endOnce(turn);
     pending.push((heard) => end(heard ? verdictOf(heard) : "free"));
     return undefined;
   };
@@ -113,7 +117,8 @@ export async function vetConnect(
       return { withoutPassword, standing: "trusted", settle };
     }
     if (outcome.reason !== "wrong") return authRefusal(outcome);
-    if (guess !== token && (hasOthers || mayBeDeviceToken(token))) return vetConnect(shield, params, client, true);
+    if (guess !== token && (hasOthers || mayBeDeviceToken(token)))
+      return vetConnect(shield, params, client, departure, true);
     if (!hasOthers)
       return secretMismatch(site.settings.auth.mode === "password" ? "password" : "token", params, isLocal(client));
   }
@@ -162,5 +167,5 @@ function guessVerdict(
   if (code === "AUTH_RATE_LIMITED") return comparedDespiteLock ? "wrong" : "free";
   if (code === "AUTH_SCOPE_MISMATCH" && mayBeDeviceToken) return "free";
   // With another credential beside it, a later refusal does not show that the guess was right.
-  return hasOthers || CREDENTIAL_ERROR.test(code) ? "wrong" : "free";
+  return hasOthers || CREDENTIAL_ERROR.test(code) || HIDES_VERDICT.test(code) ? "wrong" : "free";
 }

@@ -1,7 +1,10 @@
 import { randomUUID } from "node:crypto";
 import type { Visit } from "../gateway/exchange.ts";
 import type { Handshake } from "../gateway/handshake.ts";
+import { isBrowserExtension } from "../gateway/refused-page.ts";
 import { invalidConnect, refuseOrigin } from "../gateway/screen-connect.ts";
+import { originProblem } from "../identity/origin.ts";
+import { DepartureOnClose } from "../limits/departure.ts";
 import { type ConnectParams, relayedConnectSchema } from "../wire/connect.ts";
 import { type Challenge, proofError } from "../wire/device-proof.ts";
 import { STARTING } from "../wire/errors.ts";
@@ -39,7 +42,14 @@ export class ShieldedConnection {
   }
 
   #greet(): Promise<void> | undefined {
-    if (this.#links.mayOpenEagerly(this.#visit.client)) return this.#greetFromUpstream();
+    const { client, req } = this.#visit;
+    const { origin, host } = req.headers;
+    // A refused page would use up its visitor's share of upstream sockets.
+    const isRefused =
+      origin !== undefined &&
+      !isBrowserExtension(origin) &&
+      originProblem(origin, host, client.loopback, this.#shield.site.settings.origins) !== undefined;
+    if (!isRefused && this.#links.mayOpenEagerly(client)) return this.#greetFromUpstream();
     this.#offered = this.#links.offerTo(this.#visit);
     this.#sendChallenge(this.#offered);
     return undefined;
@@ -70,10 +80,10 @@ export class ShieldedConnection {
     const handshake = this.#handshake;
     const parsed = relayedConnectSchema.safeParse(frame.params);
     if (!parsed.success) return handshake.refuse(invalidConnect(parsed.error, frame.params));
-    // The upstream admits its browser extension by its pairing, which we cannot see. No web page can send such an origin.
-    const isExtension = handshake.headers.origin?.startsWith("chrome-extension://");
     const refusal =
-      (isExtension ? undefined : refuseOrigin(this.#shield.site, handshake, parsed.data)) ??
+      (isBrowserExtension(handshake.headers.origin)
+        ? undefined
+        : refuseOrigin(this.#shield.site, handshake, parsed.data)) ??
       lockOnConnect(this.#shield, parsed.data, handshake.client);
     if (refusal instanceof Promise) return refusal.then((error) => handshake.refuse(error));
     return refusal ? handshake.refuse(refusal) : this.#vet(frame, data, parsed.data);
@@ -92,9 +102,15 @@ export class ShieldedConnection {
       this.#showedCredential = true;
       return handshake.refuse(STARTING);
     }
-    const clearance = proofError(params, this.#challenge) ?? (await vetConnect(this.#shield, params, handshake.client));
+    const departure = new DepartureOnClose(this.#visit.req.socket);
+    const clearance =
+      proofError(params, this.#challenge) ?? (await vetConnect(this.#shield, params, handshake.client, departure));
     if ("code" in clearance) return handshake.refuse(clearance);
+    await this.#forward(frame, data, params, clearance).finally(() => clearance.settle(undefined));
+  }
 
+  async #forward(frame: RequestFrame, data: Buffer, params: ConnectParams, clearance: Clearance): Promise<void> {
+    const handshake = this.#handshake;
     this.#showedCredential = clearance.standing === "trusted";
     this.#loan ??= await this.#lateLoan(params, clearance.standing);
     if (this.#loan?.ws.readyState === handshake.ws.OPEN && handshake.isOpen) {
@@ -108,7 +124,6 @@ export class ShieldedConnection {
       if (handshake.ws.readyState === handshake.ws.CLOSED) this.#dropLoan();
       return;
     }
-    await clearance.settle(undefined);
     this.#dropLoan();
     handshake.refuse(STARTING);
   }

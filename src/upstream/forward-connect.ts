@@ -1,6 +1,6 @@
 import type { WebSocket } from "ws";
 import type { Handshake } from "../gateway/handshake.ts";
-import { VERIFY_TIMEOUT_MS } from "../limits/attempt.ts";
+import { LATE_VERDICT_MS, VERIFY_TIMEOUT_MS } from "../limits/attempt.ts";
 import type { Clock } from "../limits/clock.ts";
 import { authRefusal, STARTING } from "../wire/errors.ts";
 import { parseJson } from "../wire/frames.ts";
@@ -48,7 +48,8 @@ export async function forwardConnect(
 ): Promise<boolean> {
   const { site, upstream } = shield;
   const backlog: Backlog = { frames: [] };
-  const response = await ask(loan.ws, connect, backlog, site.clock);
+  const cancelTimeout = site.clock.after(VERIFY_TIMEOUT_MS, () => handshake.refuse(STARTING));
+  const response = await ask(loan.ws, connect, backlog, site.clock).finally(cancelTimeout);
   loan.release();
   await clearance.settle(heardIn(response));
   if (response?.ok) learnFrom(shield, response);
@@ -70,7 +71,7 @@ export async function forwardConnect(
 }
 
 function ask(far: WebSocket, { id, frame }: { id: string; frame: Buffer | string }, backlog: Backlog, clock: Clock) {
-  const cancelTimeout = clock.after(VERIFY_TIMEOUT_MS, () => far.terminate());
+  const cancelTimeout = clock.after(VERIFY_TIMEOUT_MS + LATE_VERDICT_MS, () => far.terminate());
   return new Promise<ConnectResponse | undefined>((resolve) => {
     far.on("message", (data: Buffer, isBinary) => {
       backlog.frames.push([data, isBinary]);

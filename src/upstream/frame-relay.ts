@@ -1,10 +1,9 @@
 import type { WebSocket } from "ws";
 import type { FrameListener } from "../gateway/handshake.ts";
 import type { Clock } from "../limits/clock.ts";
+import { STALL_MS } from "./stall.ts";
 
 const HIGH_WATER_BYTES = 256 * 1024;
-/** A side that takes nothing for this long is gone. The other is paused meanwhile, and could not notice. */
-const STALL_MS = 60_000;
 
 /** Passes frames on unchanged, and stops reading from one side while the other is behind. */
 export function forwarder(from: WebSocket, to: WebSocket, clock: Clock): FrameListener {

@@ -1,9 +1,11 @@
 import { queryOf, type Visit } from "../gateway/exchange.ts";
 import { lobbyKey } from "../gateway/lobby.ts";
+import { isFromRefusedPage } from "../gateway/refused-page.ts";
 import type { Attempt, Lock } from "../guard/guard.ts";
-import { asHttpCaller, type Client } from "../identity/client.ts";
-import { awaitVerdict } from "../limits/attempt.ts";
+import type { Client } from "../identity/client.ts";
+import { endOnce } from "../limits/attempt.ts";
 import { Budget } from "../limits/budget.ts";
+import { DepartureOnClose } from "../limits/departure.ts";
 import type { Eventually } from "../limits/eventually.ts";
 import type { Verdict } from "../limits/store.ts";
 import { bearerOf, type HttpAnswer, loginFailure, UNAUTHORIZED } from "../wire/http.ts";
@@ -43,10 +45,17 @@ export class HttpPolicy {
     this.#whileLocked = guard.local.keep(new Budget({ ...WHILE_LOCKED, maxKeys: guard.settings.maxKeys }));
   }
 
+  /** Whether a request would spend its visitor's allowance, here or upstream, for a page that is not allowed. */
+  isRefusedPage(visit: Visit, kind: RouteKind): boolean {
+    const takesGatewayCredential = kind === "secret" || kind === "ui" || kind === "media" || kind === "probe";
+    const counts = takesGatewayCredential ? offeredOn(visit, kind) !== undefined : kind.startsWith("watch-");
+    return counts && isFromRefusedPage(this.#shield.site, visit);
+  }
+
   /** The answer for a locked client, if it takes no comparison to know it. It is the same during an outage. */
   refuseLocked(visit: Visit, kind: RouteKind): HttpAnswer | undefined {
     const { site, tokens } = this.#shield;
-    const client = asHttpCaller(visit.client, visit.req.headers);
+    const { client } = visit;
     const lock = site.guard.lockOn("shared-secret", client);
     if (!lock) return undefined;
     const offered = offeredOn(visit, kind);
@@ -61,15 +70,17 @@ export class HttpPolicy {
   async rule(visit: Visit, kind: RouteKind): Promise<Ruling> {
     const { site, tokens } = this.#shield;
     const { guard, secret } = site;
-    const client = asHttpCaller(visit.client, visit.req.headers);
+    const { client } = visit;
     const guess = offeredOn(visit, kind);
-    const attempt = { scope: "shared-secret", client, route: kind === "unknown" ? "plugin" : "http", guess };
+    const route = kind === "unknown" ? "plugin" : "http";
+    // A probe is polled, and each poll would give whoever shares the address a fresh allowance.
+    const attempt = { scope: "shared-secret", client, route, guess, keepsFailures: kind === "probe" };
     if (guess === undefined || kind === "own") return {};
     if (kind === "unknown") {
       // The bearer may be a plugin's own, which must pass, or a guess, which only the upstream's answer gives away.
       return tokens.has(guess)
         ? {}
-        : this.byVerdict(attempt, ({ isGatewayRefusal }) => (isGatewayRefusal ? "wrong" : "free"));
+        : this.byVerdict(visit, attempt, ({ isGatewayRefusal }) => (isGatewayRefusal ? "wrong" : "free"));
     }
 
     if (kind === "probe") {
@@ -79,13 +90,13 @@ export class HttpPolicy {
       return outcome?.allowed ? { trusted: true } : { withoutBearer: true };
     }
     if (kind !== "secret" && tokens.has(guess)) {
-      return this.byVerdict({ ...attempt, scope: "device-token" }, ({ status }) => {
+      return this.byVerdict(visit, { ...attempt, scope: "device-token" }, ({ status }) => {
         if (status === 401) tokens.forget(guess);
         return status === 401 ? "wrong" : "free";
       });
     }
     if (!secret || (kind !== "secret" && looksLikeDeviceToken(guess))) {
-      return this.byVerdict(attempt, ({ status }) => {
+      return this.byVerdict(visit, attempt, ({ status }) => {
         // Where device tokens work too, the upstream may have compared the secret before it met its other lock.
         if (status === 401 || (status === 429 && kind !== "secret" && !secret?.matches(guess))) return "wrong";
         return kind === "secret" && status < 300 && visit.req.method === "POST" ? "right" : "free";
@@ -95,13 +106,24 @@ export class HttpPolicy {
     return outcome.allowed ? { trusted: true } : loginFailure(outcome);
   }
 
-  /** Lets a credential through to be judged upstream. It holds a slot meanwhile, so parallel guesses gain nothing. */
-  async byVerdict(attempt: Attempt, verdictOf: (heard: Heard) => Verdict, refuse = loginFailure): Promise<Ruling> {
-    const { guard, clock } = this.#shield.site;
-    const turn = await guard.begin(attempt);
+  /** Lets a credential through to be judged upstream. It holds a slot until then, so parallel guesses gain nothing. */
+  async byVerdict(
+    { req }: Visit,
+    attempt: Attempt,
+    verdictOf: (heard: Heard) => Verdict,
+    refuse = loginFailure,
+  ): Promise<Ruling> {
+    const { guard, lobby } = this.#shield.site;
+    const turn = await guard.begin({ ...attempt, departure: new DepartureOnClose(req.socket) });
     if (!turn.allowed) return refuse(guard.refuse(turn, attempt.client, attempt.route));
-    const end = awaitVerdict(turn, clock);
-    return { settle: (heard) => end(heard ? verdictOf(heard) : "free") };
+    const end = endOnce(turn);
+    const settle: Pass["settle"] = (heard) => {
+      const verdict = heard ? verdictOf(heard) : "free";
+      // Its stream must not be dropped as a stranger's.
+      if (verdict === "right") lobby.leave(req.socket);
+      return end(verdict);
+    };
+    return { settle };
   }
 
   #locked(lock: Lock, client: Client, kind: RouteKind): HttpAnswer {

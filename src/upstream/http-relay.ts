@@ -1,12 +1,18 @@
 import type { ClientRequest, IncomingMessage } from "node:http";
 import type { Exchange, Visit } from "../gateway/exchange.ts";
+import { LATE_VERDICT_MS } from "../limits/attempt.ts";
 import { GATEWAY_STARTING, send } from "../wire/http.ts";
 import { retryAfterMs } from "../wire/wait.ts";
 import { heardFrom, type Pass } from "./http-policy.ts";
 import type { Shield } from "./shield.ts";
+import { closeIfUnread } from "./stall.ts";
 import { endToEnd, UPSTREAM_PATIENCE_MS } from "./upstream.ts";
 
-const VERDICT_GRACE_MS = 1000;
+export interface UpstreamRequest {
+  readonly request: ClientRequest;
+  /** Nobody wants the answer any more. A credential that has gone up still holds its slot until its verdict. */
+  abandon(): void;
+}
 
 /** Streams a request to the upstream and its answer back. `body` stands in for one that has been read already. */
 export function relayHttp(shield: Shield, exchange: Exchange, pass: Pass, body?: string): void {
@@ -24,9 +30,10 @@ export function relayHttp(shield: Shield, exchange: Exchange, pass: Pass, body?:
       : req.headers["transfer-encoding"]
         ? { "transfer-encoding": "chunked" }
         : {};
-  const request = askUpstream(shield, exchange, pass, framing, (response) => {
+  const { request, abandon } = askUpstream(shield, exchange, pass, framing, (response) => {
     if (res.destroyed || res.headersSent) return void response?.destroy();
     if (!response) return send(res, GATEWAY_STARTING);
+    res.once("close", closeIfUnread(socket, clock));
     res.writeHead(response.statusCode ?? 502, endToEnd(response.headers));
     if (response.headers["content-length"] === undefined) res.flushHeaders();
     if (response.errored) res.destroy();
@@ -39,13 +46,12 @@ export function relayHttp(shield: Shield, exchange: Exchange, pass: Pass, body?:
     request.removeAllListeners("finish");
     lobby.renew(socket);
     req.removeAllListeners("data").unpipe(request).resume();
-    if (res.writableFinished && request.writableEnded) return;
-    // A guess that has gone up is still counted if its sender leaves, as long as the verdict is prompt.
-    if (pass.settle && !res.headersSent) clock.after(VERDICT_GRACE_MS, () => request.destroy());
-    else request.destroy();
+    if (!res.writableFinished || !request.writableEnded) abandon();
   });
-  if (body === undefined) req.pipe(request);
-  else request.end(body);
+  if (body !== undefined) return void request.end(body);
+  // Node would keep the headers back until the body starts, and the slot would be held for a verdict that cannot come.
+  if (pass.settle && Object.keys(framing).length > 0) request.flushHeaders();
+  req.pipe(request);
 }
 
 /** Starts a request, settles its pass, and only then tells `onAnswer`, so that a failure counts before it is seen. */
@@ -55,29 +61,47 @@ export function askUpstream(
   pass: Pass,
   extraHeaders: object,
   onAnswer: (response: IncomingMessage | undefined) => void,
-): ClientRequest {
+): UpstreamRequest {
   const headers = { ...upstream.headersFor(visit), ...extraHeaders };
   if (pass.withoutBearer) delete headers.authorization;
-  const request = upstream.request(visit.req.method, visit.req.url, headers);
+  let request: ClientRequest;
+  try {
+    request = upstream.request(visit.req.method, visit.req.url, headers);
+  } catch (error) {
+    void pass.settle?.(undefined);
+    throw error;
+  }
 
+  let answered = false;
+  let abandoned = false;
+  const abandon = () => {
+    if (answered || !pass.settle) return void request.destroy();
+    if (abandoned) return;
+    abandoned = true;
+    cancelTimer();
+    cancelTimer = site.clock.after(LATE_VERDICT_MS, () => request.destroy());
+    onAnswer(undefined);
+  };
   // A slow answer may be a long job. Only an upstream that fails its probe too is given up on.
   const checkAlive = async () => {
-    if (!(await upstream.probe())) request.destroy();
-    else if (!answered) cancelCheck = site.clock.after(UPSTREAM_PATIENCE_MS, () => void checkAlive());
+    const isAlive = await upstream.probe();
+    if (answered || abandoned) return;
+    if (isAlive) cancelTimer = site.clock.after(UPSTREAM_PATIENCE_MS, () => void checkAlive());
+    else abandon();
   };
-  let cancelCheck = site.clock.after(UPSTREAM_PATIENCE_MS, () => void checkAlive());
-  let answered = false;
+  let cancelTimer = site.clock.after(UPSTREAM_PATIENCE_MS, () => void checkAlive());
 
   const answer = async (response?: IncomingMessage) => {
     if (answered) return;
     answered = true;
-    cancelCheck();
+    cancelTimer();
     response?.on("error", () => {});
     const waitMs = response?.statusCode === 429 && (pass.settle || pass.trusted) ? retryAfterMs(response) : undefined;
     if (waitMs !== undefined) upstream.noteLock(visit.client.address, waitMs);
     if (pass.trusted && response?.statusCode === 401) upstream.noteStaleSecret();
     await pass.settle?.(response && heardFrom(response.statusCode ?? 0, response.headers));
-    onAnswer(response);
+    if (abandoned) response?.destroy();
+    else onAnswer(response);
   };
   const answerSafely = (response?: IncomingMessage) => void answer(response).catch(() => visit.req.socket.destroy());
   request.on("response", answerSafely);
@@ -91,5 +115,6 @@ export function askUpstream(
     if (!visit.req.socket.destroyed) void upstream.probe();
     answerSafely();
   });
-  return request.on("close", () => answerSafely());
+  request.on("close", () => answerSafely());
+  return { request, abandon };
 }

@@ -4,6 +4,7 @@ import type { Upgrade } from "../gateway/exchange.ts";
 import type { Pass } from "./http-policy.ts";
 import { askUpstream } from "./http-relay.ts";
 import type { Shield } from "./shield.ts";
+import { closeIfUnread } from "./stall.ts";
 import { endToEnd } from "./upstream.ts";
 
 /** The gateway protocol speaks first, at once. A server that is silent for this long is something else. */
@@ -28,10 +29,15 @@ export async function tunnel(
   // With no compression agreed, a challenge cannot hide.
   if (!isKnownOther) delete req.headers["sec-websocket-extensions"];
   const response = await new Promise<IncomingMessage | undefined>((resolve) =>
-    askUpstream(shield, upgrade, pass, { connection: "Upgrade", upgrade: req.headers.upgrade }, resolve).end(),
+    askUpstream(shield, upgrade, pass, { connection: "Upgrade", upgrade: req.headers.upgrade }, resolve).request.end(),
   );
   if (!response) return "unanswered";
   const far = response.socket;
+  if (socket.destroyed) {
+    far.destroy();
+    return "refused";
+  }
+  socket.once("close", closeIfUnread(req.socket, shield.site.clock));
   if (response.statusCode !== 101) {
     socket.write(headOf(response, { ...endToEnd(response.headers), connection: "close" }));
     response.pipe(socket).resume();

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { UpstreamView } from "../gateway/backend.ts";
 import type { Visit } from "../gateway/exchange.ts";
 import type { Site } from "../gateway/site.ts";
-import { type Address, formatAddress } from "../identity/address.ts";
+import { type Address, formatAddress, isLoopback } from "../identity/address.ts";
 import { isForwardingHeader } from "../identity/attribution.ts";
 import { isLoopbackHost } from "../identity/origin.ts";
 import { ExpiringMap } from "../limits/expiring-map.ts";
@@ -73,8 +73,8 @@ export class Upstream implements UpstreamView {
     const headers = endToEnd(req.headers);
     for (const name in headers) if (isForwardingHeader(name)) delete headers[name];
     delete headers["content-length"];
-    const staysLocal = isLoopbackHost(this.origin.host) && isLoopbackHost(req.headers.host ?? "localhost");
-    if (!client.loopback) headers["x-forwarded-for"] = formatAddress(client.address);
+    const staysLocal = client.loopback && isLoopbackHost(this.origin.host);
+    if (!isLoopback(client.address)) headers["x-forwarded-for"] = formatAddress(client.address);
     else if (!staysLocal) headers["x-forwarded-for"] = STAND_IN;
     return headers;
   }

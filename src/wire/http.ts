@@ -57,12 +57,20 @@ const busy = keptForASecond((headers) => problem(503, "unavailable", BUSY_MESSAG
 
 export const UNAUTHORIZED = problem(401, "unauthorized", "Unauthorized");
 const HOOK_UNAUTHORIZED = text(401, "Unauthorized");
+export const ORIGIN_NOT_ALLOWED = problem(
+  403,
+  "origin_not_allowed",
+  "A page from another origin may not send this. List it in gateway.controlUi.allowedOrigins, or send the credential as a bearer from a program.",
+);
 export const NOT_FOUND = text(404, "Not Found");
 export const BAD_REQUEST = text(400, "Bad Request");
 export const INTERNAL_ERROR = text(500, "Internal Server Error");
 export const LIVE = json(200, { ok: true, status: "live" });
 export const GATEWAY_STARTING = problem(503, "unavailable", STARTING.message, retryAfter(1000));
-export const TOO_MANY_SOCKETS = text(503, "Too many unauthenticated sockets", retryAfter(1000));
+export const TOO_MANY_SOCKETS = text(503, "Too many unauthenticated sockets", {
+  ...retryAfter(1000),
+  Connection: "close",
+});
 export const HOOK_QUERY_TOKEN = text(
   400,
   "Hook token must be provided via Authorization: Bearer <token> or X-OpenClaw-Token header (query parameters are not allowed).",

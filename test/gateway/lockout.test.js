@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { startGateway } from "../support/gateway.js";
+import { captureWarnings } from "../support/warnings.js";
 import { atOnce, HOOK_TOKEN, newDevice, TOKEN, tally, times } from "../support/wire.js";
 
 const from = "203.0.113.5";
@@ -70,6 +71,28 @@ describe("failed authentication", () => {
       [MISMATCH]: 10,
       [LOCKED]: 190,
     });
+  });
+
+  test.each(["/gatewarden/api/status", "/gatewarden/metrics"])("polling %s clears nothing", async (path) => {
+    const gateway = await startGateway();
+    const codes = await times(12, async () => {
+      await gateway.http(path, { from, bearer: TOKEN });
+      return gateway.tryConnect({ from, token: "wrong" });
+    });
+    expect(tally(codes)).toEqual({ [MISMATCH]: 10, [LOCKED]: 2 });
+  });
+
+  test("an onEvent that throws or rejects is logged, and a log that throws is survived", async () => {
+    const gateway = await startGateway({ onEvent: async () => JSON.parse("{") });
+    await gateway.lock({ from });
+    expect(gateway.logs.at(-1).msg).toBe("onEvent failed");
+
+    const warnings = captureWarnings();
+    const logless = await startGateway({ log: () => JSON.parse("{") });
+    await logless.lock({ from });
+    logless.clock.advance(300_000);
+    expect(await logless.tryConnect({ from, token: TOKEN })).toBe("ok");
+    expect(warnings).toEqual([expect.stringContaining("log failed")]);
   });
 
   test("loopback is exempt until the config says otherwise", async () => {
@@ -251,6 +274,14 @@ describe("webhooks", () => {
     expect(tally((await times(20, () => gateway.hook({ bearer: "wrong" }))).map(({ status }) => status))).toEqual({
       401: 20,
     });
+  });
+
+  test("rebound pages share one key, and lock out no local sender", async () => {
+    const gateway = await startGateway();
+    const guess = (index) => gateway.hook({ bearer: "wrong", headers: { host: `rebound-${index}.example` } });
+    expect(tally((await times(21, guess)).map(({ status }) => status))).toEqual({ 401: 20, 429: 1 });
+    expect((await gateway.hook()).status).toBe(200);
+    expect((await gateway.api("unlock", { client: "not-local" })).released).toBe(1);
   });
 
   test("rotating through a /64 stops at twenty", async () => {

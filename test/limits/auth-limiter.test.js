@@ -58,31 +58,33 @@ test("every spelling of an address is one client", () => {
   expect([limiter.check(IP).remaining, limiter.check("2001:db8::1").remaining]).toEqual([4, 6]);
 });
 
-test("loopback is exempt, and nothing that merely resembles it is", () => {
+test("loopback is a client like any other", () => {
   const { limiter, fail } = setUp();
-  const clients = [
-    "127.0.0.1",
-    "127.9.9.9",
-    "::1",
-    "::ffff:127.0.0.1",
-    "64:ff9b::7f00:1",
-    "10.0.0.1",
-    "127.1",
-    "localhost",
-    "browser-origin:http://localhost",
-  ];
-  for (const client of clients) fail(client, 10);
-  expect(clients.map((client) => limiter.check(client).allowed)).toEqual([
-    true,
-    true,
-    true,
-    true,
-    false,
-    false,
-    false,
-    false,
-    false,
-  ]);
+  fail("127.0.0.1", 10);
+  expect(limiter.check("127.0.0.1").allowed).toBe(false);
+});
+
+test.each([
+  ["127.0.0.1", true],
+  ["127.9.9.9", true],
+  ["::1", true],
+  ["::ffff:127.0.0.1", true],
+  ["64:ff9b::7f00:1", false],
+  ["10.0.0.1", false],
+  ["127.1", false],
+  ["localhost", false],
+  ["browser-origin:http://localhost", false],
+])("with exemptLoopback, %s is exempt: %s", (client, isExempt) => {
+  const { limiter, fail } = setUp({ exemptLoopback: true });
+  fail(client, 10);
+  expect(limiter.check(client).allowed).toBe(isExempt);
+});
+
+test("webhook senders that are known by name count apart", () => {
+  const { limiter, fail } = setUp();
+  fail("one sender", 20, "webhook");
+  expect(limiter.check("one sender", "webhook").allowed).toBe(false);
+  expect(limiter.check("another", "webhook")).toEqual({ allowed: true, remaining: 20 });
 });
 
 test("twenty members lock their /64; one member, or a machine-made secret, does not", () => {
@@ -174,22 +176,65 @@ describe("attempt", () => {
     expect(await limiter.attempt(IP, () => true)).toEqual({ allowed: true });
   });
 
-  test.each(["hangs", "loses its client"])(
-    "gives the slot back when the verifier %s, and counts its late no",
-    async (how) => {
-      const { clock, limiter } = setUp({ maxAttempts: 1 });
-      const leaving = new AbortController();
-      let answer;
-      const first = limiter.attempt(IP, () => new Promise((resolve) => (answer = resolve)), { signal: leaving.signal });
-      const second = limiter.attempt(IP, () => true);
-      if (how === "hangs") clock.advance(10_000);
-      else leaving.abort();
-      expect([(await first).reason, await second]).toEqual(["busy", { allowed: true }]);
-      answer(false);
-      await settle();
-      expect(limiter.check(IP).allowed).toBe(false);
-    },
-  );
+  test("with no account, logging in between guesses earns none", async () => {
+    const { limiter } = setUp();
+    let compared = 0;
+    for (let guess = 1; guess <= 100; guess++) {
+      await limiter.attempt(IP, () => ++compared < 0);
+      if (guess % 9 === 0) await limiter.attempt(IP, () => true);
+    }
+    expect(compared).toBe(10);
+  });
+
+  test.each(["is slow", "loses its client"])("holds the slot while a verifier that %s still runs", async (how) => {
+    const { clock, limiter } = setUp({ maxAttempts: 1 });
+    const leaving = new AbortController();
+    let answer;
+    const first = limiter.attempt(IP, () => new Promise((resolve) => (answer = resolve)), { signal: leaving.signal });
+    const second = limiter.attempt(IP, expect.unreachable);
+    if (how === "is slow") clock.advance(10_000);
+    else leaving.abort();
+    expect((await first).reason).toBe("busy");
+    answer(false);
+    expect((await second).reason).toBe("locked");
+  });
+
+  test("takes the slot back from a verifier that hangs for a further minute, and counts its late no", async () => {
+    const { clock, limiter } = setUp({ maxAttempts: 1 });
+    let [answer, secondRan] = [undefined, false];
+    limiter.attempt(IP, () => new Promise((resolve) => (answer = resolve)));
+    const second = limiter.attempt(IP, () => (secondRan = true));
+    clock.advance(10_000);
+    clock.advance(59_999);
+    await settle();
+    expect(secondRan).toBe(false);
+    clock.advance(1);
+    expect(await second).toEqual({ allowed: true });
+    answer(false);
+    await settle();
+    expect(limiter.check(IP).allowed).toBe(false);
+  });
+
+  test("drops the error of a verifier whose client has left", async () => {
+    const [{ limiter }, leaving] = [setUp({ maxAttempts: 1 }), new AbortController()];
+    const first = limiter.attempt(IP, () => settle().then(() => JSON.parse("{")), { signal: leaving.signal });
+    leaving.abort();
+    expect((await first).reason).toBe("busy");
+    expect(await limiter.attempt(IP, () => true)).toEqual({ allowed: true });
+  });
+
+  test("frees the place in line of a waiter that leaves", async () => {
+    const { limiter } = setUp({ maxAttempts: 1 });
+    let answer;
+    limiter.attempt(IP, () => new Promise((resolve) => (answer = resolve)));
+    const leaving = Array.from({ length: 256 }, () => new AbortController());
+    const waiters = leaving.map(({ signal }) => limiter.attempt(IP, expect.unreachable, { signal }));
+    for (const each of leaving) each.abort();
+    expect(reasons(await Promise.all(waiters))).toEqual({ busy: 256 });
+    const next = limiter.attempt(IP, () => true);
+    answer(true);
+    expect(await next).toEqual({ allowed: true });
+  });
 });
 
 test.each([

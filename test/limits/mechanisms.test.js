@@ -4,6 +4,8 @@ import { createBudget, createCooldown, createLockout } from "../../src/index.ts"
 import { systemClock } from "../../src/limits/clock.ts";
 import { ManualClock, settle } from "../support/clock.js";
 import { holdsToBudgetModel, SEEDED } from "../support/model.js";
+import { captureWarnings } from "../support/warnings.js";
+import { times } from "../support/wire.js";
 
 test("a budget holds to the model", () =>
   holdsToBudgetModel((options, clock) => [createBudget({ ...options, clock })], 200));
@@ -72,6 +74,20 @@ test("a cycle that throws or hangs is reported, and the next still runs", async 
   }
   await settle();
   expect([cycles.length, errors.length, errors[1]]).toEqual([0, 2, "still running after 30 ms"]);
+});
+
+test("an onError that throws is warned of, and the next cycle still runs", async () => {
+  const [clock, warnings] = [new ManualClock(), captureWarnings()];
+  let runs = 0;
+  const fail = () => JSON.parse("{");
+  const cooldown = createCooldown({ cooldownMs: 30, clock, run: () => fail(runs++), onError: fail });
+  await times(2, async () => {
+    cooldown.request();
+    clock.advance(30);
+    await settle();
+  });
+  expect(runs).toBe(2);
+  expect(warnings).toEqual([expect.stringContaining("onError failed")]);
 });
 
 test("the system clock takes delays beyond the range of Node's timers", async () => {

@@ -90,9 +90,9 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
   test("a count that has aged into the old hash still counts, and can still be cleared", async () => {
     const [redis] = await connections(1);
     const fresh = () => createAuthLimiter({ redis, maxKeys: 2 });
-    for (const client of [IP, "192.0.2.1"]) await fresh().recordFailure(client);
+    for (const client of [IP, "192.0.2.1"]) await fresh().attempt(client, () => false, { account: "a" });
     expect((await fresh().check(IP)).remaining).toBe(9);
-    await fresh().attempt(IP, () => true);
+    await fresh().attempt(IP, () => true, { account: "a" });
     expect((await fresh().check(IP)).remaining).toBe(10);
   });
 

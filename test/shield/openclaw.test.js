@@ -140,6 +140,46 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
     }
   });
 
+  test("nothing that a page can send without a preflight locks its visitor, here or upstream", async () => {
+    const [shield, from] = [await shielded(), "203.0.113.13"];
+    const paths = [
+      "/__openclaw__/assistant-media",
+      "/api/nodes/watch/challenge",
+      "/api/nodes/watch/connect",
+      "/hooks/wake",
+      "/v1/models",
+      "/tools/invoke",
+      "/readyz",
+      "/control-ui-config.json",
+      "/avatar/main",
+      "/api/channels/x",
+    ];
+    const headers = { "sec-fetch-site": "cross-site", "content-type": "text/plain" };
+    for (const path of paths.flatMap((each) => [each, `${each}?token=x`])) {
+      await times(21, () => shield.http(path, { from, headers }));
+      await times(21, () => shield.http(path, { from, headers, origin: "https://evil.example", body: "" }));
+    }
+    expect(await shield.tryConnect({ from, token: TOKEN })).toBe("ok");
+    expect(await shield.tryConnect({ from, device: newDevice(), deviceToken: "x".repeat(43) })).toBe(
+      "AUTH_DEVICE_TOKEN_MISMATCH",
+    );
+    expect((await shield.http("/api/nodes/watch/challenge", { from })).status).toBe(200);
+    expect((await shield.hook({ from, body: { text: "hello", mode: "next-heartbeat" } })).status).toBe(200);
+  });
+
+  test("a guess that it compares behind another refusal is counted", async () => {
+    const shield = await shielded({
+      config: { auth: { token: "$UNSET" }, gateway: { controlUi: { allowedOrigins: ["*"] } } },
+    });
+    const page = {
+      from: "203.0.113.14",
+      origin: `https://localhost:${tlsPort}`,
+      client: { id: "openclaw-control-ui", mode: "ui" },
+    };
+    const codes = await times(11, () => shield.tryConnect({ ...page, token: "wrong" }));
+    expect(tally(codes)).toEqual({ CONTROL_UI_DEVICE_IDENTITY_REQUIRED: 10, [LOCKED]: 1 });
+  });
+
   test("hooks and streamed HTTP pass, and a locked sender's right token does not", async () => {
     const [shield, from] = [await shielded(), "203.0.113.11"];
     const body = { model: "openclaw", stream: true, messages: [{ role: "user", content: "say(streamed)" }] };

@@ -211,6 +211,15 @@ test("a probe loses any bearer but the secret, and under a lock that too", async
   ]);
 });
 
+test("polling a probe with the secret clears nothing", async () => {
+  const { shield } = await setUp();
+  const statuses = await times(11, async () => {
+    await shield.http("/readyz", { from, bearer: TOKEN });
+    return (await shield.http("/v1/models", { from, bearer: "wrong" })).status;
+  });
+  expect(tally(statuses)).toEqual({ 401: 10, 429: 1 });
+});
+
 test("what could be a device token is counted from the verdict, and not forwarded under a lock", async () => {
   const { shield, seen } = await setUp();
   const answers = await times(12, () => shield.http("/control-ui-config.json", { from, bearer: newToken() }));

@@ -3,5 +3,5 @@ import { findProgram } from "./programs.js";
 
 export const CHROMIUM = findProgram("chromium", "chromium-browser", "google-chrome");
 
-export const launchBrowser = () =>
-  chromium.launch({ executablePath: CHROMIUM, args: ["--disable-gpu", "--disable-quic"] });
+export const launchBrowser = (...args) =>
+  chromium.launch({ executablePath: CHROMIUM, args: ["--disable-gpu", "--disable-quic", ...args] });

@@ -85,7 +85,7 @@ export function holdsToLockoutModel(make, numRuns) {
           );
         }
         if (wait > 0 || exempt) continue;
-        if (action === "right")
+        if (action === "right" && account !== undefined)
           own.failures.set(
             key,
             own.live(key, now).filter(({ about }) => about !== account),

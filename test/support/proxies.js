@@ -62,13 +62,24 @@ export function startNginx(behind, wantedPort) {
       .replace(/ssl_certificate .*/, `ssl_certificate ${cert};`)
       .replace(/ssl_certificate_key .*/, `ssl_certificate_key ${key};`)
       .replaceAll("$remote_addr", "$remote_as_seen");
-    const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-      .map((name) => `${name}_temp_path ${directory}/${name};`)
-      .join(" ");
     const disguise = 'map $remote_addr $remote_as_seen { "~(?<host_part>\\d+)$" 203.0.113.$host_part; }';
-    const text = `daemon off; master_process off; pid ${directory}/pid; events {} http { access_log off; ${temporary} ${disguise} ${site} }`;
-    return [text, NGINX, ["-e", "stderr", "-c", path]];
+    return [nginxConfig(directory, `${disguise} ${site}`), NGINX, ["-e", "stderr", "-c", path]];
   });
+}
+
+/** An nginx as people set one up by mistake: plain HTTP, with only these directives beside `proxy_pass`. */
+export function startForgetfulNginx(behind, directives = "") {
+  return startProxy("nginx.conf", behind, undefined, (_shipped, { directory, port, path }) => {
+    const site = `server { listen 127.0.0.1:${port}; location / { proxy_pass http://127.0.0.1:${behind}; ${directives} } }`;
+    return [nginxConfig(directory, site), NGINX, ["-e", "stderr", "-c", path]];
+  });
+}
+
+function nginxConfig(directory, http) {
+  const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(
+    (name) => `${name}_temp_path ${directory}/${name};`,
+  );
+  return `daemon off; master_process off; pid ${directory}/pid; events {} http { access_log off; ${temporary.join(" ")} ${http} }`;
 }
 
 export function startCaddy(behind) {

@@ -1,10 +1,12 @@
 import { randomBytes } from "node:crypto";
 import { type Exchange, readJson } from "../../gateway/exchange.ts";
+import { hasRoomFor } from "../../gateway/http-auth.ts";
 import { INPUT_LIMITS } from "../../gateway/input-limits.ts";
+import { isFromRefusedPage, refusePage } from "../../gateway/refused-page.ts";
 import type { Site } from "../../gateway/site.ts";
 import { newToken, tokenDigest } from "../../guard/secret.ts";
 import { formatAddress } from "../../identity/address.ts";
-import { asHttpCaller, type Client } from "../../identity/client.ts";
+import type { Client } from "../../identity/client.ts";
 import { ExpiringMap } from "../../limits/expiring-map.ts";
 import { type ConnectParams, connectSchema, PROTOCOL, speaksOurProtocol } from "../../wire/connect.ts";
 import type { Challenge } from "../../wire/device-proof.ts";
@@ -17,6 +19,7 @@ import {
   methodNotAllowed,
   NO_STORE,
   NOT_FOUND,
+  TOO_MANY_SOCKETS,
   UNAUTHORIZED,
 } from "../../wire/http.ts";
 import { authenticate } from "../authenticate.ts";
@@ -57,13 +60,13 @@ export class WatchRoutes {
   }
 
   answer(exchange: Exchange): HttpAnswer | Promise<HttpAnswer> {
-    const { req, path } = exchange;
-    const client = asHttpCaller(exchange.client, req.headers);
+    const { req, path, client } = exchange;
+    if (isFromRefusedPage(this.#site, exchange)) return refusePage(this.#site, exchange, "watch");
     const route = path.slice(WATCH_PATH.length);
     if (route === "/challenge") return req.method === "GET" ? this.#challenge(client) : methodNotAllowed("GET");
     if (!["/connect", "/poll", "/disconnect"].includes(route)) return NOT_FOUND;
     if (req.method !== "POST") return methodNotAllowed("POST");
-    return route === "/connect" ? this.#connect(exchange, client) : this.#inSession(exchange, route === "/poll");
+    return route === "/connect" ? this.#connect(exchange) : this.#inSession(exchange, route === "/poll");
   }
 
   async #challenge(client: Client): Promise<HttpAnswer> {
@@ -76,8 +79,9 @@ export class WatchRoutes {
     return json(200, { ok: true, nonce, ts, expiresAtMs: ts + NONCE_LIFETIME_MS }, NO_STORE);
   }
 
-  async #connect({ req }: Exchange, client: Client): Promise<HttpAnswer> {
-    const site = this.#site;
+  async #connect(exchange: Exchange): Promise<HttpAnswer> {
+    const [site, { req, client }] = [this.#site, exchange];
+    if (!hasRoomFor(site, exchange)) return TOO_MANY_SOCKETS;
     const read = await readJson(req, INPUT_LIMITS.frameBytesBeforeAuth, site.clock);
     if ("status" in read) return read;
     const params = connectSchema.safeParse(read.value).data;

@@ -1,0 +1,111 @@
+// Wardens on one Redis behave as they do in memory. Each connection plays a process.
+import { describe, expect, onTestFinished, test } from "vitest";
+import { createWarden } from "../../src/adapters/express.ts";
+import { connectRedis, createAuthLimiter } from "../../src/redis/index.ts";
+import { REDIS, startRedis } from "../support/redis.js";
+import { captureWarnings } from "../support/warnings.js";
+import { tally, times } from "../support/wire.js";
+
+const account = () => "alice";
+const CHECKS = {
+  verifiers: () => [
+    { account, verify: (req) => req.headers.authorization === "Bearer password" },
+    { account, verify: (req) => req.headers.authorization === "Bearer code" },
+  ],
+  "fixed tokens": () => [{ token: "password" }, { token: "code" }],
+  "verifiers from one factory": () =>
+    ["password", "code"].map((right) => ({
+      account,
+      verify: (req) => req.headers.authorization === `Bearer ${right}`,
+    })),
+};
+
+/** The status with which a middleware answers a bearer. */
+function call(middleware, bearer) {
+  const req = {
+    method: "POST",
+    socket: { remoteAddress: "203.0.113.5" },
+    headers: { authorization: `Bearer ${bearer}` },
+  };
+  return new Promise((resolve) =>
+    middleware(req, { writeHead: (status) => ({ end: () => resolve(status) }) }, () => resolve(200)),
+  );
+}
+
+describe.skipIf(!REDIS)("Redis: wardens", () => {
+  async function processes(count, options) {
+    const server = await startRedis();
+    const connections = await times(count, () => connectRedis(server.url, options));
+    onTestFinished(() => Promise.all(connections.map((redis) => redis.close())).then(() => server.stop()));
+    return { server, connections };
+  }
+
+  test("with different names keep their own counts, numbers and budgets, in whichever order they are made", async () => {
+    const [one, two] = (await processes(2)).connections;
+    const [password, code] = CHECKS.verifiers();
+    const passwords = createWarden({ redis: one, name: "password" });
+    const codes = [one, two].map((redis) => createWarden({ redis, name: "otp", maxAttempts: 3 }));
+    const statuses = await times(20, async (index) => {
+      expect(await call(passwords.login(password), "password")).toBe(200);
+      return call(codes[index % 2].login(code), "guess");
+    });
+    expect(tally(statuses)).toEqual({ 401: 3, 429: 17 });
+    await times(30, () => call(codes[0].write("save")));
+    expect(await call(codes[1].write("save"))).toBe(429);
+    expect(await call(passwords.write("save"))).toBe(200);
+  });
+
+  test.each(Object.entries(CHECKS))(
+    "with two %s, made in either order, clear no guesses at one for a success at the other",
+    async (_name, checks) => {
+      captureWarnings();
+      const [one, two] = (await processes(2)).connections.map((redis) => createWarden({ redis }));
+      const [password] = checks().map(one.login);
+      const [code] = checks().reverse().map(two.login);
+      const statuses = await times(20, async () => {
+        await call(password, "password");
+        return call(code, "guess");
+      });
+      expect(tally(statuses)).toEqual({ 401: 10, 429: 10 });
+    },
+  );
+
+  test.each(["verifiers", "fixed tokens"])(
+    "with two %s clear typing mistakes made in another process",
+    async (name) => {
+      const { server, connections } = await processes(2);
+      const [one, two] = connections.map((redis) => createWarden({ redis }));
+      const [here] = CHECKS[name]().map(one.login);
+      const [, there] = CHECKS[name]().reverse().map(two.login);
+      await times(9, () => call(here, "typo"));
+      expect(await call(there, "password")).toBe(200);
+      await expect.poll(() => server.command("KEYS", "*:young")).toEqual([]);
+      expect(tally(await times(10, () => call(here, "typo")))).toEqual({ 401: 10 });
+    },
+  );
+
+  test("ask for a name where two could be confused", async () => {
+    const [warnings, [redis]] = [captureWarnings(), (await processes(1)).connections];
+    createWarden({ redis });
+    expect(() => createWarden({ redis })).toThrow("give each a name of its own");
+    const named = createWarden({ redis, name: "otp" });
+    expect(() => createWarden({ redis, name: "otp" })).toThrow('another warden named "otp"');
+    CHECKS["verifiers from one factory"]().map(named.login);
+    expect(warnings).toEqual([expect.stringContaining("a warden of its own, with a name")]);
+  });
+
+  test("auth limiters can be named too", async () => {
+    const [redis] = (await processes(1)).connections;
+    await createAuthLimiter({ redis, name: "otp" }).recordFailure("203.0.113.5");
+    expect((await createAuthLimiter({ redis, name: "otp" }).check("203.0.113.5")).remaining).toBe(9);
+    expect((await createAuthLimiter({ redis }).check("203.0.113.5")).remaining).toBe(10);
+  });
+
+  test("outlive an onHealth that throws", async () => {
+    const warnings = captureWarnings();
+    const { server, connections } = await processes(1, { onHealth: () => JSON.parse("{") });
+    await server.stop();
+    expect(await call(createWarden({ redis: connections[0] }).login({ token: "right" }), "right")).toBe(200);
+    expect(warnings).toEqual([expect.stringContaining("onHealth failed")]);
+  });
+});
