@@ -1,6 +1,7 @@
 export default {
   test: {
     include: ["test/**/*.test.js"],
+    setupFiles: ["test/setup.js"],
     testTimeout: 30_000,
     hookTimeout: 120_000,
     expect: { poll: { timeout: 10_000, interval: 10 } },

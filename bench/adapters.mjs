@@ -1,5 +1,7 @@
-import { countOf, httpLoad } from "./load.mjs";
-import { cleanUp, cpuEach, rounds, worker } from "./measure.mjs";
+import { cleanUp } from "../harness/cleanup.js";
+import { countOf, httpLoad } from "../harness/load.js";
+import { cpuEach } from "../harness/measured.js";
+import { rounds, worker } from "./measure.mjs";
 import { noteOf } from "./report.mjs";
 
 const PEERS = {

@@ -1,8 +1,10 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { connect, http, newDevice, TOKEN, times } from "../test/support/wire.js";
-import { connectLoad, countOf, healthCalls, hookRequest, httpLoad, lock } from "./load.mjs";
-import { cleanUp, cpuEach, median, rounds, scratch, serve, worker } from "./measure.mjs";
+import { cleanUp, scratch } from "../harness/cleanup.js";
+import { connect, http, newDevice, TOKEN, times } from "../harness/clients.js";
+import { connectLoad, countOf, healthCalls, hookRequest, httpLoad, lock } from "../harness/load.js";
+import { cpuEach, median, serveMeasured } from "../harness/measured.js";
+import { rounds, worker } from "./measure.mjs";
 
 const from = "203.0.113.5";
 const REQUEST = hookRequest(from);
@@ -36,7 +38,7 @@ export async function* gateway() {
   let refusalCpu;
   for (const [work, floor, goal, loadWith, prepare] of WORKS) {
     for (const sockets of [16, 160]) {
-      const [bare, ours] = [await worker("bare"), await serve()];
+      const [bare, ours] = [await worker("bare"), await serveMeasured()];
       await prepare?.(ours.port);
       const load = loadWith(sockets);
       for (const server of [bare, ours]) await times(3, () => load(server.port));
@@ -74,7 +76,7 @@ export async function* gateway() {
 
 export async function* devices() {
   const device = newDevice();
-  const first = await serve();
+  const first = await serveMeasured();
   const { deviceToken } = (await connect(first.port, { token: TOKEN, device })).hello.auth;
   const stored = JSON.parse(readFileSync(join(first.directory, "devices.json"), "utf8"));
   await first.stop();
@@ -90,7 +92,7 @@ export async function* devices() {
       join(directory, "devices.json"),
       JSON.stringify({ ...stored, devices: [...others, ...stored.devices] }),
     );
-    const server = await serve([], { directory });
+    const server = await serveMeasured([], { directory });
     const load = (port) => connectLoad(port, 600, { from, device, deviceToken }, "ok");
     await times(4, () => load(server.port));
     contenders[count] = () => cpuEach(server, load);

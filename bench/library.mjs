@@ -1,4 +1,5 @@
-import { cleanUp, rounds, worker } from "./measure.mjs";
+import { cleanUp } from "../harness/cleanup.js";
+import { rounds, worker } from "./measure.mjs";
 import { best, noteOf } from "./report.mjs";
 
 const PEERS = ["@fastify/rate-limit", "express-rate-limit", "rate-limiter-flexible"];

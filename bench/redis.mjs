@@ -1,8 +1,10 @@
-import { waitFor } from "../test/support/programs.js";
-import { REDIS, startRedis } from "../test/support/redis.js";
-import { http, TOKEN } from "../test/support/wire.js";
-import { lock } from "./load.mjs";
-import { atEnd, rounds, serve, worker } from "./measure.mjs";
+import { atEnd } from "../harness/cleanup.js";
+import { http, TOKEN } from "../harness/clients.js";
+import { lock } from "../harness/load.js";
+import { serveMeasured } from "../harness/measured.js";
+import { waitFor } from "../harness/programs.js";
+import { REDIS, startRedis } from "../harness/redis.js";
+import { rounds, worker } from "./measure.mjs";
 import { best, noteOf } from "./report.mjs";
 
 const PEERS = ["ioredis", "ioredis, pipelined", "node-redis"];
@@ -68,7 +70,7 @@ export async function* redis() {
 }
 
 async function* promptness(server) {
-  const gateways = [await serve(["--redis", server.url]), await serve(["--redis", server.url])];
+  const gateways = [await serveMeasured(["--redis", server.url]), await serveMeasured(["--redis", server.url])];
   const login = (from) =>
     http(gateways[0].port, "/api/v1/admin/rpc", { from, bearer: TOKEN, body: { method: "health" } });
   const api = ({ port }, action, body) => http(port, `/gatewarden/api/${action}`, { bearer: TOKEN, body });

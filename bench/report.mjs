@@ -1,5 +1,5 @@
 // A row is one comparison: `ours` and `theirs` are the samples of each round, in the same order.
-import { median, percentile } from "./measure.mjs";
+import { median, percentile } from "../harness/measured.js";
 
 const figure = (value) => Number(value.toPrecision(3)).toLocaleString("en-US", { maximumFractionDigits: 3 });
 

@@ -1,10 +1,10 @@
 // npm run bench [section…]. A run of every section also rewrites the table in docs/performance.md and the README's chart.
 import { readFileSync, writeFileSync } from "node:fs";
 import { cpus } from "node:os";
+import { cleanUp } from "../harness/cleanup.js";
 import { adapters } from "./adapters.mjs";
 import { devices, gateway } from "./gateway.mjs";
 import { library, memory } from "./library.mjs";
-import { cleanUp } from "./measure.mjs";
 import { redis } from "./redis.mjs";
 import { chart, HEADER, line } from "./report.mjs";
 import { openclaw, shield } from "./shield.mjs";

@@ -1,18 +1,26 @@
 import { execFileSync } from "node:child_process";
-import { editorFor } from "../test/support/acp.js";
-import { OPENCLAW, startOpenClaw } from "../test/support/openclaw.js";
-import { CLI, freePort, launch, waitFor } from "../test/support/programs.js";
-import { atOnce, http, TOKEN } from "../test/support/wire.js";
-import { countOf, healthCalls, hookRequest, httpLoad } from "./load.mjs";
-import { atEnd, median, percentile, rounds, scratch, serve, worker } from "./measure.mjs";
+import { editorFor } from "../harness/acp.js";
+import { atEnd, scratch } from "../harness/cleanup.js";
+import { atOnce, http, TOKEN } from "../harness/clients.js";
+import { countOf, healthCalls, hookRequest, httpLoad } from "../harness/load.js";
+import { median, percentile, serveMeasured } from "../harness/measured.js";
+import { OPENCLAW, startOpenClaw } from "../harness/openclaw.js";
+import { CLI, freePort, launch, waitFor } from "../harness/programs.js";
+import { rounds, worker } from "./measure.mjs";
 
 const shieldFor = (port, config) =>
-  serve(["--upstream", `ws://127.0.0.1:${port}`, "--trusted-proxy", "127.0.0.1"], { config });
+  serveMeasured([
+    "--upstream",
+    `ws://127.0.0.1:${port}`,
+    "--trusted-proxy",
+    "127.0.0.1",
+    ...(config ? ["--config", config] : []),
+  ]);
 const GOOD_CLIENT = { from: "203.0.113.7" };
 const residentMegabytes = ({ pid }) => Number(execFileSync("ps", ["-o", "rss=", "-p", pid])) / 1024;
 
 export async function* shield() {
-  const direct = await serve();
+  const direct = await serveMeasured();
   const shielded = await shieldFor(direct.port);
   for (const sockets of [1, 10]) {
     const latency =

@@ -4,7 +4,8 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { copyFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { freePort, launchServer, makeDirectory, ROOT } from "../test/support/programs.js";
+import { makeDirectory } from "../harness/cleanup.js";
+import { freePort, launchServer, ROOT } from "../harness/programs.js";
 
 const { exports, devDependencies } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
 const paths = Object.keys(exports)

@@ -5,10 +5,10 @@ import { Agent } from "node:http";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { lock } from "../bench/load.mjs";
-import { percentile, serve } from "../bench/measure.mjs";
-import { waitFor } from "../test/support/programs.js";
-import { connect, HOOK_TOKEN, http, newDevice, TOKEN, tryConnect } from "../test/support/wire.js";
+import { connect, HOOK_TOKEN, http, newDevice, TOKEN, tryConnect } from "../harness/clients.js";
+import { lock } from "../harness/load.js";
+import { percentile, serveMeasured } from "../harness/measured.js";
+import { waitFor } from "../harness/programs.js";
 
 export const HEAP_CAP = "--max-old-space-size=256";
 const [LOCKED_BEFORE, GOOD] = ["203.0.113.1", "203.0.113.2"];
@@ -27,7 +27,11 @@ export function seededRandom(seed = 20270102) {
 
 /** Starts the gateway and its good clients. `lift` stops them, checks that they lost nothing, and sums up how they fared. */
 export async function besiege({ args, node = [], stderr = "ignore", keepsFirstLock = true, ...options } = {}) {
-  const gateway = await serve(args, { node: [HEAP_CAP, ...node], stdio: ["ignore", "pipe", stderr], ...options });
+  const gateway = await serveMeasured(args, {
+    node: [HEAP_CAP, ...node],
+    stdio: ["ignore", "pipe", stderr],
+    ...options,
+  });
   const { port } = gateway;
   const delivered = new Set();
   createInterface(gateway.child.stdout).on("line", (line) => delivered.add(JSON.parse(line).body.text));

@@ -1,8 +1,8 @@
 // Millions of distinct clients, some of them chosen to collide, through one limiter whose clock starts on day 60.
 import assert from "node:assert/strict";
 import { createAuthLimiter } from "gatewarden";
-import { fresh, ipv4 } from "../bench/addresses.mjs";
-import { ManualClock } from "../test/support/clock.js";
+import { fresh, ipv4 } from "../harness/addresses.js";
+import { ManualClock } from "../harness/clock.js";
 import { seededRandom } from "./besieged.mjs";
 
 const total = Number(process.argv[2]);

@@ -1,17 +1,13 @@
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { join } from "node:path";
-import { start } from "../bench/measure.mjs";
-import { ROOT, run } from "../test/support/programs.js";
+import { startMeasured } from "../harness/measured.js";
+import { ROOT, run } from "../harness/programs.js";
 import { HEAP_CAP, megabytes, thousands } from "./besieged.mjs";
 
 export async function library(scale) {
   const total = scale(5_000_000, 1_000_000);
-  const { child, exited } = start(join(ROOT, "siege/library-worker.mjs"), [total], { node: [HEAP_CAP] });
-  const [{ fifths, colliding, left, stillWorks }] = await Promise.race([
-    once(child, "message"),
-    exited.then(() => assert.fail("it died")),
-  ]);
+  const worker = startMeasured(join(ROOT, "siege/library-worker.mjs"), [total], [HEAP_CAP]);
+  const { fifths, colliding, left, stillWorks } = await worker.nextMessage();
   assert.ok(stillWorks && fifths[4].bytes < 1.1 * fifths[1].bytes, "memory stays flat");
   assert.ok(left < 2 ** 20, "memory is given back");
   const each = fifths.map(({ nanoseconds }) => nanoseconds.toFixed(0)).join(", ");
@@ -26,7 +22,7 @@ export async function fuzz(scale) {
     "run",
     "--testTimeout=600000",
     "test/identity",
-    "test/gateway/handshake",
+    "test/gateway/edge/handshake",
   ];
   const { code, stdout, stderr } = await run(process.execPath, args, { cwd: ROOT, env: { FUZZ_RUNS: String(runs) } });
   assert.equal(code, 0, stdout + stderr);

@@ -4,11 +4,12 @@ import { openSync, readdirSync, readFileSync, rmSync, watch, writeFileSync } fro
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { ipv4 } from "../bench/addresses.mjs";
-import { hookRequest, httpLoad } from "../bench/load.mjs";
-import { atEnd, scratch, serve } from "../bench/measure.mjs";
-import { CLI, launch } from "../test/support/programs.js";
-import { connect, newDevice, TOKEN, times, tryConnect } from "../test/support/wire.js";
+import { ipv4 } from "../harness/addresses.js";
+import { atEnd, scratch } from "../harness/cleanup.js";
+import { connect, newDevice, TOKEN, times, tryConnect } from "../harness/clients.js";
+import { hookRequest, httpLoad } from "../harness/load.js";
+import { serveMeasured } from "../harness/measured.js";
+import { CLI, launch } from "../harness/programs.js";
 import { besiege, megabytes, seededRandom } from "./besieged.mjs";
 
 /** Nothing reads standard error, while strangers give it much to say. */
@@ -21,7 +22,7 @@ export async function blockedLog(scale) {
   });
   const summary = `${megabytes(await gateway.liveBytes())} held; ${await gateway.lift()}`;
   gateway.child.kill("SIGTERM");
-  assert.deepEqual(await gateway.exited, [0, null], "it still closes cleanly");
+  assert.equal((await gateway.exited).code, 0, "it still closes cleanly");
   return summary;
 }
 
@@ -79,7 +80,7 @@ export async function kills(scale) {
     };
   };
 
-  const upstream = await serve();
+  const upstream = await serveMeasured();
   const WRITES = {
     "devices.json": [[], (port) => connect(port, { token: TOKEN, device: newDevice() })],
     "known-tokens.json": [
@@ -99,14 +100,14 @@ export async function kills(scale) {
   };
   for (const [name, [args, write]] of Object.entries(WRITES)) {
     const directory = scratch();
-    let gateway = await serve(args, { directory });
+    let gateway = await serveMeasured(args, { directory });
     await write(gateway.port);
     for (let round = 0; round < rounds; round++) {
       const stopWatching = killWhileWriting(directory, name, gateway.child);
       await write(gateway.port).catch(() => {});
       await gateway.exited;
       stopWatching();
-      gateway = await serve(args, { directory, config: join(directory, "openclaw.json") });
+      gateway = await serveMeasured(args, { directory, config: null });
       assert.equal(await tryConnect(gateway.port, { token: TOKEN }), "ok", `after a kill while writing ${name}`);
     }
   }
@@ -123,7 +124,7 @@ export async function kills(scale) {
       await first.exited.then(killWhileWriting(directory, name, first.child));
       for (const file of readdirSync(directory).filter((each) => each.endsWith(".json")))
         JSON.parse(readFileSync(join(directory, file), "utf8"));
-      await (await serve([], { directory })).stop();
+      await (await serveMeasured([], { directory })).stop();
     }
   }
   return `${6 * rounds} kills, ${caught} of them in mid-write; every file was whole, and every next start worked`;

@@ -1,5 +1,5 @@
 // npm run siege [-- --quick] [part…]. Everything runs on loopback, is bounded, and fails loudly if a promise is broken.
-import { cleanUp } from "../bench/measure.mjs";
+import { cleanUp } from "../harness/cleanup.js";
 import { fuzz, library } from "./library.mjs";
 import { blockedLog, clockJumps, fullDisk, kills } from "./machine.mjs";
 import { bigInput, fileDescriptors, frames, sockets } from "./sockets.mjs";

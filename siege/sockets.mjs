@@ -2,10 +2,11 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { connect as connectTcp } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { hookRequest, httpLoad } from "../bench/load.mjs";
-import { atEnd, cpuEach } from "../bench/measure.mjs";
-import { waitFor } from "../test/support/programs.js";
-import { atOnce, connect, connectParams, newDevice, Socket, TOKEN, times } from "../test/support/wire.js";
+import { atEnd } from "../harness/cleanup.js";
+import { atOnce, connect, connectParams, newDevice, Socket, TOKEN, times } from "../harness/clients.js";
+import { hookRequest, httpLoad } from "../harness/load.js";
+import { cpuEach } from "../harness/measured.js";
+import { waitFor } from "../harness/programs.js";
 import { besiege, megabytes, seededRandom, thousands } from "./besieged.mjs";
 
 const upgradeFrom = (from) =>
@@ -139,8 +140,7 @@ export async function frames(scale) {
 
 /** Far more sockets than the process may have files. */
 export async function fileDescriptors() {
-  const lowLimit = { execPath: "/bin/sh", execArgv: ["-c", `ulimit -n 600; exec "${process.execPath}" "$@"`, "sh"] };
-  const gateway = await besiege(lowLimit);
+  const gateway = await besiege({ wrap: ["sh", "-c", 'ulimit -n 600; exec "$@"', "sh"] });
   const all = await openRaw(gateway.port, 3000, (socket) => socket.resume());
   await waitFor("the oldest to be dropped", () => all.filter(({ destroyed }) => !destroyed).length <= 252);
   const summary = await gateway.lift();

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ipv4 } from "../bench/addresses.mjs";
-import { countOf, hookRequest, httpLoad } from "../bench/load.mjs";
-import { cpuEach } from "../bench/measure.mjs";
-import { http, TOKEN } from "../test/support/wire.js";
+import { ipv4 } from "../harness/addresses.js";
+import { http, TOKEN } from "../harness/clients.js";
+import { countOf, hookRequest, httpLoad } from "../harness/load.js";
+import { cpuEach } from "../harness/measured.js";
 import { besiege, megabytes, thousands } from "./besieged.mjs";
 
 const loginRequest = (from) => hookRequest(from).replace("/hooks/wake", "/api/v1/admin/rpc");
@@ -41,7 +41,7 @@ export async function manyClients(scale) {
 
 /** More locks than the table holds. */
 export async function fullOfLocks() {
-  const gateway = await besiege({ rateLimit: { maxAttempts: 1 }, keepsFirstLock: false });
+  const gateway = await besiege({ config: { auth: { rateLimit: { maxAttempts: 1 } } }, keepsFirstLock: false });
   let index = 0;
   const flood = (count) =>
     cpuEach(gateway, async (port) => countOf(401, await httpLoad(port, () => loginRequest(ipv4(index++)), { count })));

@@ -1,4 +1,4 @@
-export { type RetryOptions, retry, retryAfterMs } from "./client/index.ts";
+export type { Clock } from "./common/clock.ts";
 export type { GuardEvent } from "./guard/events.ts";
 export type { ScopeName } from "./guard/policy.ts";
 export {
@@ -17,6 +17,6 @@ export {
   type KeyedLockout,
   type LockoutOptions,
 } from "./library/mechanisms.ts";
+export { type RetryOptions, retry, retryAfterMs } from "./library/retry/index.ts";
 export type { Outcome, Verifier } from "./limits/attempt.ts";
-export type { Clock } from "./limits/clock.ts";
 export type { BudgetDecision, LockoutDecision } from "./limits/decision.ts";

@@ -1,11 +1,13 @@
 // The manual's code is run as it is printed, but for its port.
+
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
-import { scratch, serve } from "./support/gateway.js";
-import { findProgram, freePort, launchServer, ROOT, run } from "./support/programs.js";
-import { REDIS, startRedis } from "./support/redis.js";
-import { HOOK_TOKEN, http, TOKEN, tally, times } from "./support/wire.js";
+import { expect, test } from "vitest";
+import { atEnd, scratch } from "../harness/cleanup.js";
+import { HOOK_TOKEN, http, TOKEN, tally, times } from "../harness/clients.js";
+import { findProgram, freePort, launchServer, ROOT, run } from "../harness/programs.js";
+import { REDIS, startRedis } from "../harness/redis.js";
+import { serve } from "../harness/serve.js";
 
 const PAGES = [
   "README.md",
@@ -33,7 +35,7 @@ for (const page of PAGES) {
     const needsRedis = code.includes("REDIS_URL");
     test.skipIf(needsRedis && !REDIS)(`${needsRedis ? "Redis: " : ""}${page}, example ${index + 1}`, async () => {
       const [port, redis] = [await freePort(), needsRedis ? await startRedis() : undefined];
-      onTestFinished(() => redis?.stop());
+      atEnd(() => redis?.stop());
       const options = {
         cwd: projectWith(code.replace(/\b3000\b/, port)),
         env: { API_TOKEN: TOKEN, HOOK_TOKEN, REDIS_URL: redis?.url },
@@ -47,7 +49,7 @@ for (const page of PAGES) {
         return;
       }
       const server = await launchServer(process.execPath, ["main.mjs"], port, options);
-      onTestFinished(() => server.stop());
+      atEnd(() => server.stop());
       const answers = await times(11, () =>
         http(port, "/login", { method: "POST", from: "203.0.113.5", bearer: "wrong" }),
       );

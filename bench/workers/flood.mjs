@@ -1,5 +1,5 @@
 // A flood of wrong webhooks from a process of its own, so that it does not delay the client being timed.
-import { hookRequest, httpLoad } from "../load.mjs";
+import { hookRequest, httpLoad } from "../../harness/load.js";
 
 process.on("message", async ({ port, ms, perSecond }) => {
   if (!port) return;

@@ -1,6 +1,6 @@
 // One limiter, recording failures from fresh address strings. Each peer derives its key as it does by default.
 import { createRequire } from "node:module";
-import { among, fresh, ipv4, ipv6 } from "../addresses.mjs";
+import { among, fresh, ipv4, ipv6 } from "../../harness/addresses.js";
 
 const require = createRequire(import.meta.url);
 const [contender, workload, sizeText] = process.argv.slice(2);

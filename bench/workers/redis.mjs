@@ -1,5 +1,5 @@
 // Decisions through Redis, about 5,000 keys that stay within their allowance, so that every one makes the trip.
-import { among, ipv4 } from "../addresses.mjs";
+import { among, ipv4 } from "../../harness/addresses.js";
 
 const [contender, url] = process.argv.slice(2);
 

@@ -1,7 +1,7 @@
 import { RequestError } from "@agentclientprotocol/sdk";
+import type { Clock } from "../common/clock.ts";
 import { ACP_SESSION_BUDGET } from "../guard/policy.ts";
 import { Budget } from "../limits/budget.ts";
-import type { Clock } from "../limits/clock.ts";
 import { textKey } from "../limits/key.ts";
 import { acpRefusalMessage } from "../wire/errors.ts";
 import type { Turn } from "./turn.ts";

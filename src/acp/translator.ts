@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
 import * as acp from "@agentclientprotocol/sdk";
-import { type Clock, systemClock } from "../limits/clock.ts";
-import type { RemoteOptions } from "../remote/endpoint.ts";
-import { explainError } from "../remote/explain-error.ts";
-import { VERSION } from "../version.ts";
+import { type Clock, systemClock } from "../common/clock.ts";
+import { VERSION } from "../common/version.ts";
+import type { RemoteOptions } from "../gateway-client/endpoint.ts";
+import { explainError } from "../gateway-client/explain-error.ts";
 import { chatInput, textOf } from "./content.ts";
-import { GatewayLink } from "./gateway-link.ts";
+import { GatewayLink } from "./reconnecting-gateway.ts";
 import { failure, type Session, Sessions, sessionIdOf } from "./sessions.ts";
 import { Turn } from "./turn.ts";
 

@@ -7,7 +7,7 @@ import {
   type SessionUpdate,
   type StopReason,
 } from "@agentclientprotocol/sdk";
-import type { GatewayConnection } from "../remote/connection.ts";
+import type { GatewayConnection } from "../gateway-client/connection.ts";
 import { textOf, toolKindOf } from "./content.ts";
 
 /** The ids are the gateway's decisions. */

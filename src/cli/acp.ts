@@ -1,8 +1,8 @@
 import { Readable, Writable } from "node:stream";
 import { ndJsonStream } from "@agentclientprotocol/sdk";
 import { translate } from "../acp/translator.ts";
-import { endpointFor, type RemoteOptions } from "../remote/endpoint.ts";
-import { printable } from "../wire/text.ts";
+import { printable } from "../common/text.ts";
+import { endpointFor, type RemoteOptions } from "../gateway-client/endpoint.ts";
 
 export async function acp(flags: RemoteOptions): Promise<void> {
   // Bad flags end the command now, and not the first prompt.

@@ -1,9 +1,9 @@
-import { retry } from "../client/retry.ts";
-import { GatewayConnection } from "../remote/connection.ts";
-import { DeviceIdentity } from "../remote/device-identity.ts";
-import { endpointFor, type RemoteOptions, runningGateway } from "../remote/endpoint.ts";
-import { explainError } from "../remote/explain-error.ts";
-import { COMMAND_PATIENCE_MS } from "../remote/operator-api.ts";
+import { GatewayConnection } from "../gateway-client/connection.ts";
+import { DeviceIdentity } from "../gateway-client/device-identity.ts";
+import { endpointFor, type RemoteOptions, runningGateway } from "../gateway-client/endpoint.ts";
+import { explainError } from "../gateway-client/explain-error.ts";
+import { COMMAND_PATIENCE_MS } from "../gateway-client/operator-api.ts";
+import { retry } from "../library/retry/retry.ts";
 import { StateDirectory } from "../storage/state-directory.ts";
 import { type OutputFlags, print, section } from "./output.ts";
 

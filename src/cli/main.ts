@@ -1,6 +1,6 @@
 #!/usr/bin/env node
+import { messageOf, printable } from "../common/text.ts";
 import { ConfigError } from "../config/config-error.ts";
-import { messageOf, printable } from "../wire/text.ts";
 import { createProgram } from "./program.ts";
 
 /** The exit code that OpenClaw, and service managers, know as a bad config. */

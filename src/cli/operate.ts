@@ -1,7 +1,7 @@
-import type { Explanation, Status, Unlocked } from "../operator/reports.ts";
-import { count, duration, explanationLines, limitName, unlockLines } from "../operator/wording.ts";
-import type { RemoteOptions } from "../remote/endpoint.ts";
-import { callOperatorApi } from "../remote/operator-api.ts";
+import type { Explanation, Status, Unlocked } from "../gateway/operator/reports.ts";
+import { count, duration, explanationLines, limitName, unlockLines } from "../gateway/operator/wording.ts";
+import type { RemoteOptions } from "../gateway-client/endpoint.ts";
+import { callOperatorApi } from "../gateway-client/operator-api.ts";
 import { type OutputFlags, print, section } from "./output.ts";
 
 type Flags = RemoteOptions & OutputFlags;

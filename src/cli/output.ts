@@ -1,4 +1,4 @@
-import { printable } from "../wire/text.ts";
+import { printable } from "../common/text.ts";
 
 export interface OutputFlags {
   readonly json?: boolean;

@@ -1,6 +1,6 @@
 // The commands and their flags. Each loads its own code when it runs, so that none pays for the others.
 import { Command, Option } from "commander";
-import { VERSION } from "../version.ts";
+import { VERSION } from "../common/version.ts";
 import { tidyEnvironment, wholeNumber, withRemoteOptions, withServeOptions } from "./options.ts";
 
 const operate = () => import("./operate.ts");
@@ -30,7 +30,7 @@ export function createProgram(): Command {
     .action(async (client, flags) => (await operate()).unlock(client, flags));
   withServeOptions(program.command("doctor").description("check a set-up before exposing it; takes the flags of serve"))
     .option("--json", "print JSON")
-    .action(async (flags) => (await import("./doctor.ts")).doctor(flags));
+    .action(async (flags) => (await import("./doctor/command.ts")).doctor(flags));
 
   const group = program.command("devices").description("pair and remove devices");
   reporting(group, "list", "list pending requests and paired devices").action(async (flags) =>

@@ -1,7 +1,7 @@
-import { logTo } from "../operator/log.ts";
-import { createGateway } from "../server/create-gateway.ts";
-import type { GatewayOptions } from "../server/options.ts";
-import { messageOf } from "../wire/text.ts";
+import { messageOf } from "../common/text.ts";
+import { createGateway } from "../gateway/create-gateway.ts";
+import { logTo } from "../gateway/operator/log.ts";
+import type { GatewayOptions } from "../gateway/options.ts";
 
 const CLOSE_TIMEOUT_MS = 5000;
 const FLUSH_TIMEOUT_MS = 1000;

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { isRecord } from "../wire/frames.ts";
+import { isRecord } from "../common/json.ts";
 import { childOf, INCLUDE, includedPath, parseText, type Tree } from "./document.ts";
 import type { Sources } from "./sources.ts";
 

@@ -1,7 +1,7 @@
 import { realpathSync } from "node:fs";
 import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
 import JSON5 from "json5";
-import { isRecord } from "../wire/frames.ts";
+import { isRecord } from "../common/json.ts";
 import { ConfigError } from "./config-error.ts";
 import { MAX_CONFIG_BYTES, type Sources } from "./sources.ts";
 

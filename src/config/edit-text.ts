@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type ArrayNode, type MemberNode, type ObjectNode, parse, type ValueNode } from "@humanwhocodes/momoa";
 import JSON5 from "json5";
-import { isRecord } from "../wire/frames.ts";
+import { isRecord } from "../common/json.ts";
 import { childOf, type Tree } from "./document.ts";
 
 interface Splice {

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { isRecord } from "../wire/frames.ts";
+import { isRecord } from "../common/json.ts";
 import { ConfigError } from "./config-error.ts";
 import { childOf, INCLUDE, mapValues } from "./document.ts";
 

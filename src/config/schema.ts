@@ -1,7 +1,7 @@
 // The part of openclaw.json that is ours. Every other key is left alone.
 import { z } from "zod";
+import { isRecord } from "../common/json.ts";
 import { DEFAULT_RATE_LIMIT, LARGEST_RATE_LIMIT, numberProblem } from "../guard/policy.ts";
-import { isRecord } from "../wire/frames.ts";
 import { ConfigError } from "./config-error.ts";
 import { mapValues, type Tree } from "./document.ts";
 import type { Variables } from "./variables.ts";

@@ -1,12 +1,12 @@
+import { type Clock, systemClock } from "../common/clock.ts";
+import { andThen, type Eventually } from "../common/eventually.ts";
 import { formatAddress } from "../identity/address.ts";
 import type { Client } from "../identity/client.ts";
 import type { Range } from "../identity/range.ts";
 import { type Outcome, type Turn, type Verifier, verifyInTurn, WRONG } from "../limits/attempt.ts";
 import { Budget } from "../limits/budget.ts";
-import { type Clock, systemClock } from "../limits/clock.ts";
 import type { Allowed, BudgetDecision, Refused } from "../limits/decision.ts";
 import type { Departure } from "../limits/departure.ts";
-import { andThen, type Eventually } from "../limits/eventually.ts";
 import { type Key, textKey } from "../limits/key.ts";
 import { MemoryStore, type SharedState } from "../limits/memory-store.ts";
 import type { Locked, Slot, Store, Verdict } from "../limits/store.ts";

@@ -1,3 +1,4 @@
+import { andThen } from "../common/eventually.ts";
 import { Guard } from "../guard/guard.ts";
 import type { AuthRateLimit, ScopeName } from "../guard/policy.ts";
 import type { RuleClaim } from "../guard/scope.ts";
@@ -5,7 +6,6 @@ import { clientFromKey } from "../identity/client.ts";
 import type { Outcome, Verifier } from "../limits/attempt.ts";
 import type { LockoutDecision } from "../limits/decision.ts";
 import { departureOnAbort } from "../limits/departure.ts";
-import { andThen } from "../limits/eventually.ts";
 import type { SharedState } from "../limits/memory-store.ts";
 import { checkNames, checkText, maxKeysFrom, RATE_LIMIT_OPTIONS, rateLimitFrom, type TableOptions } from "./options.ts";
 import { nothing, plain } from "./results.ts";

@@ -1,12 +1,13 @@
 // The three mechanisms with any numbers and any key. They know nothing of addresses, loopback or groups.
+
+import { neverThrowing } from "../common/callbacks.ts";
+import { type Clock, systemClock } from "../common/clock.ts";
+import { andThen } from "../common/eventually.ts";
 import { type Outcome, type Verifier, verifyInTurn } from "../limits/attempt.ts";
 import { Budget, type BudgetNumbers } from "../limits/budget.ts";
-import { neverThrowing } from "../limits/callbacks.ts";
-import { type Clock, systemClock } from "../limits/clock.ts";
 import { Cooldown, type CooldownOptions, type Scheduled } from "../limits/cooldown.ts";
 import type { BudgetDecision, LockoutDecision } from "../limits/decision.ts";
 import { departureOnAbort } from "../limits/departure.ts";
-import { andThen } from "../limits/eventually.ts";
 import { textKey } from "../limits/key.ts";
 import { Lockout, type LockoutNumbers } from "../limits/lockout.ts";
 import { MemoryStore, type SharedState } from "../limits/memory-store.ts";

@@ -1,3 +1,4 @@
+import type { Clock } from "../common/clock.ts";
 import {
   type AuthRateLimit,
   DEFAULT_RATE_LIMIT,
@@ -5,7 +6,6 @@ import {
   MAX_KEYS,
   numberProblem,
 } from "../guard/policy.ts";
-import type { Clock } from "../limits/clock.ts";
 import { LARGEST_CAPACITY } from "../limits/hash-index.ts";
 
 export interface TableOptions {

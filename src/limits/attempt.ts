@@ -1,7 +1,7 @@
-import type { Clock } from "./clock.ts";
+import type { Clock } from "../common/clock.ts";
+import { andThen, type Eventually } from "../common/eventually.ts";
 import { BUSY, type Refused } from "./decision.ts";
 import type { Departure } from "./departure.ts";
-import { andThen, type Eventually } from "./eventually.ts";
 import type { Verdict } from "./store.ts";
 
 /** How long a client waits for a verdict before it is told to try again. */

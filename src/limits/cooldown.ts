@@ -1,4 +1,4 @@
-import type { Clock } from "./clock.ts";
+import type { Clock } from "../common/clock.ts";
 
 export interface CooldownOptions {
   /** The least time from the start of one cycle to the start of the next. */

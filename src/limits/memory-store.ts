@@ -1,8 +1,8 @@
+import type { Clock } from "../common/clock.ts";
+import type { Eventually } from "../common/eventually.ts";
 import type { Budget } from "./budget.ts";
-import type { Clock } from "./clock.ts";
 import type { Allowed, BudgetDecision } from "./decision.ts";
 import type { Departure } from "./departure.ts";
-import type { Eventually } from "./eventually.ts";
 import type { Key } from "./key.ts";
 import type { Listing, Page, Standing } from "./listing.ts";
 import type { Lockout, Pick } from "./lockout.ts";

@@ -1,7 +1,7 @@
+import type { Eventually } from "../common/eventually.ts";
 import type { Budget } from "./budget.ts";
 import type { Allowed, BudgetDecision, Refused } from "./decision.ts";
 import type { Departure } from "./departure.ts";
-import type { Eventually } from "./eventually.ts";
 import type { Key } from "./key.ts";
 import type { Listing, Page, Standing } from "./listing.ts";
 import type { Lockout, Pick } from "./lockout.ts";

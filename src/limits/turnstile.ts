@@ -1,6 +1,6 @@
+import type { Eventually } from "../common/eventually.ts";
 import { BUSY } from "./decision.ts";
 import type { Departure } from "./departure.ts";
-import type { Eventually } from "./eventually.ts";
 import { LARGEST_CAPACITY } from "./hash-index.ts";
 import type { Lockout } from "./lockout.ts";
 import type { Claim, Entry, Locked, Slot, Verdict } from "./store.ts";

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { parseJson } from "../wire/frames.ts";
-import type { Link } from "./link.ts";
+import { parseJson } from "../common/json.ts";
+import type { Link } from "./client.ts";
 
 const POLL_MS = 200;
 const APPEND = `redis.call("XADD", KEYS[1], "MAXLEN", "~", 10000, "*", "m", ARGV[1]) return redis.call("PEXPIRE", KEYS[1], 86400000)`;

@@ -1,5 +1,5 @@
 import { Cluster, Redis } from "ioredis";
-import type { Target } from "./target.ts";
+import type { Target } from "./url.ts";
 
 /** One try at a connection. It never reconnects: after any fault it is thrown away, with all that it was sending. */
 export interface Connection {

@@ -1,9 +1,9 @@
 import type { Fleet, MemoryStore } from "../limits/memory-store.ts";
 import type { Store } from "../limits/store.ts";
 import { Announcements } from "./announcements.ts";
-import { type HealthListener, Link } from "./link.ts";
+import { type HealthListener, Link } from "./client.ts";
 import { RedisStore } from "./store.ts";
-import { parseTarget } from "./target.ts";
+import { parseTarget } from "./url.ts";
 
 /** One connection to the Redis that a fleet shares, for any number of limiters. */
 export class RedisFleet implements Fleet {

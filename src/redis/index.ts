@@ -1,3 +1,5 @@
+import { neverThrowing } from "../common/callbacks.ts";
+import { messageOf } from "../common/text.ts";
 import { type AuthLimiter, type AuthLimiterOptions, authLimiterOver } from "../library/auth-limiter.ts";
 import {
   type BudgetOptions,
@@ -9,9 +11,7 @@ import {
 } from "../library/mechanisms.ts";
 import { checkName } from "../library/options.ts";
 import type { Asynchronous } from "../library/results.ts";
-import { neverThrowing } from "../limits/callbacks.ts";
 import type { SharedState } from "../limits/memory-store.ts";
-import { messageOf } from "../wire/text.ts";
 import { RedisFleet } from "./fleet.ts";
 
 export interface RedisOptions {

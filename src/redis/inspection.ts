@@ -5,8 +5,8 @@ import type { Lockout, Pick } from "../limits/lockout.ts";
 import type { MemoryStore } from "../limits/memory-store.ts";
 import type { Announcements } from "./announcements.ts";
 import type { Answer, Operation } from "./batch.ts";
+import type { Link } from "./client.ts";
 import { fieldOf, keyOf, tableKeys } from "./keys.ts";
-import type { Link } from "./link.ts";
 
 /** How many counting keys of a table are read for a listing, so that a full one does not hold Redis up. */
 const LISTED_KEYS = 1000;

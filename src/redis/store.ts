@@ -1,18 +1,18 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Eventually } from "../common/eventually.ts";
 import { VERIFY_TIMEOUT_MS } from "../limits/attempt.ts";
 import type { Budget } from "../limits/budget.ts";
 import { type Allowed, BUSY, type BudgetDecision } from "../limits/decision.ts";
 import type { Departure } from "../limits/departure.ts";
-import type { Eventually } from "../limits/eventually.ts";
 import type { Key } from "../limits/key.ts";
 import type { MemoryStore } from "../limits/memory-store.ts";
 import type { Claim, Entry, Locked, Slot, Store, Verdict } from "../limits/store.ts";
 import type { Announcements } from "./announcements.ts";
-import { Arrears } from "./arrears.ts";
 import { type Answer, LEASE_MS } from "./batch.ts";
+import type { Link } from "./client.ts";
 import { FleetInspection } from "./inspection.ts";
-import type { Link } from "./link.ts";
+import { Arrears } from "./pending-writes.ts";
 
 const LONGEST_PAUSE_MS = 40;
 const leasePrefix = randomBytes(6).toString("base64url");

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { z } from "zod";
-import { isRecord, parseJson } from "../wire/frames.ts";
-import { describeIssue } from "../wire/params.ts";
+import { isRecord, parseJson } from "../common/json.ts";
+import { describeIssue } from "../common/schema-issue.ts";
 import { writePrivate, writePrivateSync } from "./write-private.ts";
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });

@@ -1,3 +1,4 @@
+import { isRecord } from "../common/json.ts";
 import type { ErrorShape } from "./errors.ts";
 
 export interface RequestFrame {
@@ -44,19 +45,6 @@ export function closeFor(error: ErrorShape): Close {
   return [code, reason.slice(0, read)];
 }
 
-/** The value of a JSON text, or `undefined` if it has none. */
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 export function isRequest(frame: unknown): frame is RequestFrame {
   if (!isRecord(frame) || frame.type !== "req") return false;
   return typeof frame.id === "string" && frame.id !== "" && typeof frame.method === "string" && frame.method !== "";
@@ -72,20 +60,4 @@ export function responseFrame(id: string, reply: Reply): string {
 
 export function challengeFrame(nonce: string, ts: number): string {
   return JSON.stringify({ type: "event", event: "connect.challenge", payload: { nonce, ts } });
-}
-
-const [QUOTE, BACKSLASH, COMMA, OPEN_ARRAY, OPEN_OBJECT] = [34, 92, 44, 91, 123];
-
-/** Counts a JSON text's commas and opening brackets without building anything. */
-export function hasMoreValuesThan(json: Uint8Array, limit: number): boolean {
-  if (json.length <= limit) return false;
-  let values = 0;
-  let inString = false;
-  for (let at = 0; at < json.length && values <= limit; at++) {
-    const byte = json[at];
-    if (byte === QUOTE) inString = !inString;
-    else if (inString) at += byte === BACKSLASH ? 1 : 0;
-    else if (byte === COMMA || byte === OPEN_ARRAY || byte === OPEN_OBJECT) values++;
-  }
-  return values > limit;
 }

@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { ExpiringMap } from "../../src/limits/expiring-map.ts";
+import { ManualClock } from "../../harness/clock.js";
+import { SEEDED } from "../../harness/model.js";
+import { ExpiringMap } from "../../src/common/expiring-map.ts";
 import { hashKey, textKey } from "../../src/limits/key.ts";
 import { NO_ROW, Table } from "../../src/limits/table.ts";
-import { ManualClock } from "../support/clock.js";
-import { SEEDED } from "../support/model.js";
 
 const keyFor = (id) => (id % 3 === 0 ? textKey(`name ${id}`) : { w0: id % 2, w1: 0, w2: 0xffff, w3: id << 20 });
 

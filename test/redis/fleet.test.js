@@ -1,24 +1,25 @@
-import { describe, expect, onTestFinished, test } from "vitest";
-import { createWarden } from "../../src/adapters/node.ts";
+import { describe, expect, test } from "vitest";
+import { atEnd, scratch } from "../../harness/cleanup.js";
+import { atOnce, TOKEN, tally, times } from "../../harness/clients.js";
+import { startGateway } from "../../harness/gateway.js";
+import { freePort, waitFor } from "../../harness/programs.js";
+import { makeCertificate, OPENSSL } from "../../harness/proxies.js";
+import { REDIS, startRedis } from "../../harness/redis.js";
+import { createWarden } from "../../src/library/adapters/node.ts";
 import { connectRedis, createAuthLimiter } from "../../src/redis/index.ts";
-import { scratch, startGateway } from "../support/gateway.js";
-import { freePort, waitFor } from "../support/programs.js";
-import { makeCertificate, OPENSSL } from "../support/proxies.js";
-import { REDIS, startRedis } from "../support/redis.js";
-import { atOnce, TOKEN, tally, times } from "../support/wire.js";
 
 const from = "203.0.113.5";
 const [MISMATCH, LOCKED] = ["AUTH_TOKEN_MISMATCH", "AUTH_RATE_LIMITED"];
 
 async function redisServer(...args) {
   const server = await startRedis(...args);
-  onTestFinished(() => server.stop());
+  atEnd(() => server.stop());
   return server;
 }
 
 async function limiterAt(url) {
   const redis = await connectRedis(url, { onHealth() {} });
-  onTestFinished(() => redis.close());
+  atEnd(() => redis.close());
   return Object.assign(createAuthLimiter({ redis }), { redis });
 }
 

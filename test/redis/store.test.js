@@ -1,11 +1,12 @@
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { atEnd } from "../../harness/cleanup.js";
+import { atOnce, tally, times } from "../../harness/clients.js";
+import { ManualClock, settle } from "../../harness/clock.js";
+import { holdsToBudgetModel, holdsToLockoutModel } from "../../harness/model.js";
+import { launch, ROOT } from "../../harness/programs.js";
+import { REDIS, startRedis } from "../../harness/redis.js";
 import { connectRedis, createAuthLimiter, createBudget, createLockout } from "../../src/redis/index.ts";
-import { parseTarget } from "../../src/redis/target.ts";
-import { ManualClock, settle } from "../support/clock.js";
-import { holdsToBudgetModel, holdsToLockoutModel } from "../support/model.js";
-import { launch, ROOT } from "../support/programs.js";
-import { REDIS, startRedis } from "../support/redis.js";
-import { atOnce, tally, times } from "../support/wire.js";
+import { parseTarget } from "../../src/redis/url.ts";
 
 const IP = "203.0.113.5";
 
@@ -19,7 +20,7 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
   async function connections(count) {
     await server.command("FLUSHALL");
     const all = await atOnce(count, () => connectRedis(server.url));
-    onTestFinished(() => Promise.all(all.map((redis) => redis.close())));
+    atEnd(() => Promise.all(all.map((redis) => redis.close())));
     return all;
   }
   const calls = async (name) =>

@@ -1,10 +1,12 @@
 // Wardens on one Redis behave as they do in memory. Each connection plays a process.
-import { describe, expect, onTestFinished, test } from "vitest";
-import { createWarden } from "../../src/adapters/express.ts";
+
+import { describe, expect, test } from "vitest";
+import { atEnd } from "../../harness/cleanup.js";
+import { tally, times } from "../../harness/clients.js";
+import { REDIS, startRedis } from "../../harness/redis.js";
+import { captureWarnings } from "../../harness/warnings.js";
+import { createWarden } from "../../src/library/adapters/express.ts";
 import { connectRedis, createAuthLimiter } from "../../src/redis/index.ts";
-import { REDIS, startRedis } from "../support/redis.js";
-import { captureWarnings } from "../support/warnings.js";
-import { tally, times } from "../support/wire.js";
 
 const account = () => "alice";
 const CHECKS = {
@@ -36,7 +38,7 @@ describe.skipIf(!REDIS)("Redis: wardens", () => {
   async function processes(count, options) {
     const server = await startRedis();
     const connections = await times(count, () => connectRedis(server.url, options));
-    onTestFinished(() => Promise.all(connections.map((redis) => redis.close())).then(() => server.stop()));
+    atEnd(() => Promise.all(connections.map((redis) => redis.close())).then(() => server.stop()));
     return { server, connections };
   }
 

@@ -1,0 +1,92 @@
+// Load on loopback, bounded in count and in time.
+import { connect } from "node:net";
+import { atOnce, connect as connectGateway, TOKEN, tryConnect } from "./clients.js";
+
+const STATUS_LINE = /HTTP\/1\.1 (\d{3})/g;
+
+export const hookRequest = (from) =>
+  `POST /hooks/wake HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer wrong\r\nX-Forwarded-For: ${from}\r\nContent-Length: 12\r\n\r\n{"text":"x"}`;
+
+/** Sends requests over keep-alive sockets, `depth` at a time on each, and counts the answers by status. */
+export async function httpLoad(port, nextRequest, { count, ms = 60_000, sockets = 32, depth = 1, perSecond }) {
+  const statuses = {};
+  const [startedAt, deadline] = [performance.now(), performance.now() + ms];
+  let left = count;
+  const isOver = () => left <= 0 || performance.now() > deadline;
+  const useOneSocket = () =>
+    new Promise((resolve) => {
+      const socket = connect({ port, host: "127.0.0.1", noDelay: true }).setEncoding("latin1");
+      let [awaited, carried] = [0, ""];
+      const send = () => {
+        if (isOver()) return socket.destroy();
+        if (perSecond && count - left > ((performance.now() - startedAt) * perSecond) / 1000)
+          return setTimeout(send, 1 + (Math.random() * sockets * 1000) / perSecond);
+        left -= awaited = depth;
+        socket.write(depth === 1 ? nextRequest() : nextRequest().repeat(depth), "latin1");
+      };
+      socket.setTimeout(10_000, () => socket.destroy());
+      socket
+        .on("connect", send)
+        .on("error", () => left--)
+        .on("close", resolve);
+      socket.on("data", (chunk) => {
+        for (const [, status] of (carried + chunk).matchAll(STATUS_LINE)) {
+          statuses[status] = (statuses[status] ?? 0) + 1;
+          if (--awaited === 0) send();
+        }
+        // One character short of a whole match, so that a status line split between chunks is found exactly once.
+        carried = chunk.slice(-11);
+      });
+    });
+  await atOnce(sockets, async () => {
+    while (!isOver()) await useOneSocket();
+  });
+  return statuses;
+}
+
+/** How many answers had this status. Nearly all must: anything else means that something else was measured. */
+export function countOf(status, statuses) {
+  const all = Object.values(statuses).reduce((sum, count) => sum + count, 0);
+  if (!(statuses[status] >= all - 25)) throw new Error(`expected ${status}, got ${JSON.stringify(statuses)}`);
+  return all;
+}
+
+export async function connectLoad(port, count, options, expected, inFlight = 16) {
+  let left = count;
+  await atOnce(inFlight, async () => {
+    while (left-- > 0) {
+      const socket = await connectGateway(port, options);
+      if (socket.code !== expected) throw new Error(`expected ${expected}, got ${socket.code}`);
+      if (expected === "ok") socket.ws.close();
+      await socket.closed;
+    }
+  });
+  return count;
+}
+
+export async function lock(port, from) {
+  for (let count = 0; count < 10; count++) await tryConnect(port, { from, token: "wrong" });
+}
+
+/** Calls `health`, one call at a time on each socket, and returns how long each took in milliseconds. */
+export async function healthCalls(port, { count, ms = 60_000, sockets = 1, options }) {
+  const times = [];
+  const deadline = performance.now() + ms;
+  await atOnce(sockets, async () => {
+    const { ws, code } = await connectGateway(port, { token: TOKEN, ...options });
+    if (code !== "ok") throw new Error(`could not connect: ${code}`);
+    await new Promise((resolve, reject) => {
+      let sentAt;
+      const call = () => {
+        sentAt = performance.now();
+        if (times.length >= count || sentAt > deadline) resolve();
+        else ws.send('{"type":"req","id":"2","method":"health","params":{}}');
+      };
+      ws.removeAllListeners("message").on("close", () => reject(new Error("closed during the calls")));
+      ws.on("message", (data) => data.includes('"type":"res"') && times.push(performance.now() - sentAt) && call());
+      call();
+    });
+    ws.terminate();
+  });
+  return times;
+}

@@ -1,0 +1,53 @@
+import { existsSync, readdirSync } from "node:fs";
+import { ConfigFile } from "../../config/config-file.ts";
+import { locateConfig } from "../../config/locate.ts";
+import { checkOptions, type GatewayOptions, settingsSourceFor } from "../../gateway/options.ts";
+import { parseUpstream } from "../../gateway/shield/upstream.ts";
+import { runningGateway } from "../../gateway-client/endpoint.ts";
+import { newToken } from "../../guard/secret.ts";
+import { parseRanges } from "../../identity/range.ts";
+import { parseTarget } from "../../redis/url.ts";
+import { StateDirectory } from "../../storage/state-directory.ts";
+import { checkBind, checkGuesses, checkModes, checkOrigins, checkRanges, checkSecrets } from "./config-checks.ts";
+import { type Finding, warn } from "./finding.ts";
+import { checkPair } from "./shield-checks.ts";
+
+/** Checks the set-up that `serve` would run with these options. With none, it checks the one that is running. It writes nothing. */
+export async function examine(given: GatewayOptions): Promise<{ path: string; findings: Finding[] }> {
+  const state = new StateDirectory(given.stateDir);
+  const running = given.config === undefined && given.upstream === undefined ? runningGateway(state) : undefined;
+  const options: GatewayOptions = { ...running?.started, ...given };
+  checkOptions(options);
+  if (options.redis !== undefined) parseTarget(options.redis);
+  const { env = process.env, upstream } = options;
+  const role = upstream === undefined ? "gateway" : "shield";
+  const { path, isNew } = locateConfig(options.config, env, state, role);
+  if (isNew) throw new Error("there is no config yet; run gatewarden serve once, or give --config");
+
+  const generated = (name: "token" | "hookToken") => state.secrets.read()?.[name] ?? newToken();
+  const file = new ConfigFile(path, env, state.path, role === "shield" ? { role } : { role, generated });
+  const settings = settingsSourceFor(file, options).load();
+  const snapshot = file.snapshot();
+  const { tree } = snapshot;
+  // A shield's flags replace some of the settings; these are what the file itself says.
+  const written = file.settingsOf(snapshot);
+  const stored = existsSync(state.path)
+    ? readdirSync(state.path)
+        .filter((name) => name.endsWith(".json"))
+        .map((name) => state.file(name))
+    : [];
+
+  const findings = [
+    ...settings.warnings.map((what) => warn(what, "move it, or remove it")),
+    ...checkSecrets(settings, tree),
+    ...checkBind(settings, role === "shield" ? "--bind" : "gateway.bind"),
+    ...checkRanges(written.trust.trustedProxies, "gateway.trustedProxies"),
+    ...checkRanges(parseRanges(options.trustedProxies ?? [], "--trusted-proxy"), "--trusted-proxy"),
+    ...checkRanges(parseRanges(options.exempt ?? [], "--exempt"), "--exempt"),
+    ...checkOrigins(settings),
+    ...checkModes([...new Set([...file.files, state.path, ...stored])]),
+    ...checkGuesses(settings, Boolean(options.strict && !options.observe)),
+    ...(upstream === undefined ? [] : await checkPair(parseUpstream(upstream), settings, written, tree)),
+  ];
+  return { path, findings };
+}

@@ -1,0 +1,109 @@
+import { once } from "node:events";
+import { connect } from "node:net";
+import { childOf, type Tree } from "../../config/document.ts";
+import type { Settings } from "../../config/settings.ts";
+import { GatewayConnection } from "../../gateway-client/connection.ts";
+import { explainError } from "../../gateway-client/explain-error.ts";
+import { isLoopbackHost } from "../../identity/origin.ts";
+import { type Finding, fail, ok, orElse, warn } from "./finding.ts";
+
+const TESTED_OPENCLAW = "2026.9.6";
+
+const TIMEOUT_MS = 5000;
+/** A documentation address, to see how the upstream treats a remote client. Nothing is sent to it. */
+const SOME_REMOTE_CLIENT = "203.0.113.1";
+
+/** The shield and its upstream as a pair. `theirs` is what the upstream's own file says. */
+export async function checkPair(upstream: URL, ours: Settings, theirs: Settings, tree: Tree): Promise<Finding[]> {
+  const isReachableFromOutside = ours.trust.trustedProxies.length > 0 || !ours.hosts.every(isLoopbackHost);
+  const tailscale = childOf(childOf(tree.gateway, "tailscale"), "mode");
+  const placement = orElse(
+    [
+      (!theirs.hosts.every(isLoopbackHost) || (await listensEverywhere(upstream))) &&
+        fail(
+          "the upstream is exposed around the shield: it does not listen on loopback only",
+          'set gateway.bind to "loopback", and start OpenClaw without --bind',
+        ),
+      (tailscale === "serve" || tailscale === "funnel") &&
+        fail(
+          `the upstream is exposed around the shield by Tailscale ${tailscale}`,
+          'set gateway.tailscale.mode to "off", and point Tailscale at the shield',
+        ),
+      isLoopbackHost(upstream.host) &&
+        ours.port === Number(upstream.port) + 1 &&
+        fail(`port ${ours.port} is OpenClaw's sandbox port`, "give the shield another --port"),
+    ],
+    "the upstream can be reached only through the shield",
+  );
+  const publicName = orElse(
+    [
+      theirs.origins.allowedOrigins.length === 0 &&
+        warn(
+          "under a public name the Control UI will be refused",
+          "add https://<your name> to gateway.controlUi.allowedOrigins",
+        ),
+      theirs.publicUrl === undefined &&
+        warn("setup codes will not point at your public name", "set gateway.publicOrigin to https://<your name>"),
+    ],
+    "the settings that a public name needs are there",
+  );
+  return [...(await probe(upstream, theirs)), ...placement, ...(isReachableFromOutside ? publicName : [])];
+}
+
+/** A flag can open the port whatever the file says. Only a server bound to every address answers on 127.0.0.2 too. */
+async function listensEverywhere({ hostname, port }: URL): Promise<boolean> {
+  if (hostname !== "127.0.0.1" && hostname !== "localhost") return false;
+  const socket = connect({ host: "127.0.0.2", port: Number(port || 80), signal: AbortSignal.timeout(500) });
+  return once(socket, "connect")
+    .then(
+      () => true,
+      () => false,
+    )
+    .finally(() => socket.destroy());
+}
+
+async function probe(upstream: URL, { auth }: Settings): Promise<Finding[]> {
+  const ask = {
+    headers: { "X-Forwarded-For": SOME_REMOTE_CLIENT },
+    signal: AbortSignal.timeout(TIMEOUT_MS),
+    redirect: "manual",
+  } as const;
+  const response = await fetch(new URL("/readyz", upstream), ask).catch(() => undefined);
+  if (!response)
+    return [fail(`the upstream is not reachable at ${upstream.host}`, "start OpenClaw, or correct --upstream")];
+  await response.body?.cancel();
+  const trust =
+    response.status === 403
+      ? fail(
+          "the upstream does not trust the shield, and refuses its remote clients",
+          'add the shield\'s address, such as "127.0.0.1", to gateway.trustedProxies',
+        )
+      : ok("the upstream is reachable and trusts the shield");
+  return [
+    trust,
+    auth.secret === undefined
+      ? warn("the upstream's version is unknown without its secret", `check that it is ${TESTED_OPENCLAW}`)
+      : await checkVersion(upstream, auth.secret),
+  ];
+}
+
+async function checkVersion(url: URL, token: string): Promise<Finding> {
+  try {
+    const connection = await GatewayConnection.open({ url, token }, { displayName: "gatewarden doctor", scopes: [] });
+    connection.close();
+    const version = connection.hello.server?.version;
+    if (version === TESTED_OPENCLAW) return ok(`the upstream is OpenClaw ${version}, which the shield is tested with`);
+    return warn(
+      `the upstream's version, ${version}, is untested; the shield is tested with OpenClaw ${TESTED_OPENCLAW}`,
+      "a route that is new in it may check the secret unshielded; see its release notes",
+    );
+  } catch (error) {
+    if (!String(Object(error).details?.code).startsWith("AUTH_")) {
+      return warn(`the upstream's version is unknown: ${explainError(error)}`, "run doctor again when it has started");
+    }
+    return fail(
+      `the upstream refuses the secret in this config: ${explainError(error)}`,
+      "point --config at the file that OpenClaw runs on",
+    );
+  }
+}

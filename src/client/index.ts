@@ -1,2 +1,0 @@
-export { retryAfterMs } from "../wire/wait.ts";
-export { type RetryOptions, retry } from "./retry.ts";

@@ -1,0 +1,150 @@
+import { neverThrowing } from "../common/callbacks.ts";
+import { messageOf } from "../common/text.ts";
+import type { ConfigFile } from "../config/config-file.ts";
+import { locateConfig, writeFirstConfig } from "../config/locate.ts";
+import { Guard } from "../guard/guard.ts";
+import { parseRanges } from "../identity/range.ts";
+import type { Scheduled } from "../limits/cooldown.ts";
+import type { Fleet } from "../limits/memory-store.ts";
+import { StateDirectory } from "../storage/state-directory.ts";
+import type { Backend } from "./edge/backend.ts";
+import { type Log, Site } from "./edge/context.ts";
+import { type Control, Lifecycle } from "./edge/lifecycle.ts";
+import { Listener } from "./edge/listener.ts";
+import { Edge } from "./edge/router.ts";
+import { EventLog } from "./operator/event-log.ts";
+import { History } from "./operator/history.ts";
+import { logTo } from "./operator/log.ts";
+import { Metrics } from "./operator/metrics.ts";
+import { operatorRoutes } from "./operator/routes.ts";
+import { followUnlock } from "./operator/unlock.ts";
+import { checkOptions, configFileFor, type GatewayOptions, settingsSourceFor } from "./options.ts";
+
+export interface Gateway {
+  /** Where programs on this machine reach it, as `http://127.0.0.1:<port>`. It takes WebSockets there too. */
+  readonly url: string;
+  readonly port: number;
+  readonly configPath: string;
+  /** Asks for a restart, through the same cooldown as every other source. */
+  restart(reason: string): Scheduled;
+  close(): Promise<void>;
+}
+
+type Undo = () => unknown;
+
+/** Starts a gateway, or with `upstream` a shield, and resolves once it listens. */
+export async function createGateway(options: GatewayOptions = {}): Promise<Gateway> {
+  checkOptions(options);
+  const undos: Undo[] = [];
+  const undoAll = async () => {
+    for (let undo = undos.pop(); undo; undo = undos.pop()) await undo();
+  };
+  try {
+    let closing: Promise<void> | undefined;
+    const gateway = await start(options, (undo) => undos.push(undo));
+    return Object.assign(gateway, { close: () => (closing ??= undoAll()) });
+  } catch (error) {
+    await undoAll();
+    throw error;
+  }
+}
+
+async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Promise<Omit<Gateway, "close">> {
+  const log = options.log ? neverThrowing("log", options.log) : logTo(process.stderr);
+  const { env = process.env, upstream, exempt = [], trustedProxies = [], bind } = options;
+  const state = new StateDirectory(options.stateDir);
+  onClose(await state.claim());
+
+  const { path, isNew } = locateConfig(options.config, env, state, upstream === undefined ? "gateway" : "shield");
+  const config = configFileFor(path, options, state, log);
+  if (isNew) writeFirstConfig(config);
+  const source = settingsSourceFor(config, options);
+  const settings = source.load();
+
+  const fleet = await fleetFor(options, log);
+  onClose(() => fleet?.close());
+  const strict = options.observe ? "observe" : options.strict ? "enforce" : "off";
+  const guard = new Guard({ clock: options.clock, strict, exempt: parseRanges(exempt, "--exempt"), shared: fleet });
+  const site = new Site(guard, log, settings);
+  const { history, metrics } = listenTo(guard, options, log, onClose);
+  fleet?.onAnnouncement((label) =>
+    followUnlock(guard, label).catch((error) => log("error", "unlock not followed", { error: messageOf(error) })),
+  );
+
+  const makeBackend = await backendFor(options, config, state);
+  const url = () => `http://127.0.0.1:${site.port}`;
+  const started = { config: path, strict: strict === "enforce", exempt, upstream, bind, trustedProxies };
+  const lifecycle = new Lifecycle(site, source, (control) => {
+    const backend = makeBackend(site, control);
+    const routes = operatorRoutes({ site, control, history, fleet, upstream: backend.upstream }, metrics);
+    const onListening = () => {
+      log("info", "listening", { address: site.settings.hosts.join(","), port: site.port, config: path, upstream });
+      try {
+        state.running.writeSync({
+          url: url(),
+          adminToken: site.adminToken,
+          pid: process.pid,
+          started: { ...started, port: site.port },
+        });
+      } catch (error) {
+        log("error", "the local commands will need --url and --token", { error: messageOf(error) });
+      }
+    };
+    return { backend, listener: new Listener(new Edge(site, backend, routes)), onListening };
+  });
+  onClose(() => lifecycle.stop());
+  await lifecycle.start();
+  if (isNew) log("info", "wrote a new config, with random secrets", { config: path });
+
+  return {
+    get url() {
+      return url();
+    },
+    get port() {
+      return site.port;
+    },
+    configPath: path,
+    restart: (reason) => lifecycle.requestRestart(reason),
+  };
+}
+
+function listenTo(guard: Guard, { onEvent }: GatewayOptions, log: Log, onClose: (undo: Undo) => void) {
+  const [eventLog, history, metrics] = [new EventLog(log, guard.clock), new History(guard.clock), new Metrics()];
+  guard.listen((event) => {
+    eventLog.hear(event);
+    history.hear(event);
+    metrics.hear(event);
+  });
+  if (onEvent)
+    guard.listen(
+      neverThrowing("onEvent", onEvent, (error) => log("error", "onEvent failed", { error: messageOf(error) })),
+    );
+  onClose(history.stop);
+  onClose(() => eventLog.flush());
+  return { history, metrics };
+}
+
+/** Loaded on demand, like the backends: a gateway pays only for what it uses. */
+async function fleetFor({ redis }: GatewayOptions, log: Log): Promise<Fleet | undefined> {
+  if (redis === undefined) return undefined;
+  const { RedisFleet } = await import("../redis/fleet.ts");
+  return RedisFleet.connect(redis, (error) =>
+    error
+      ? log("error", "Redis is unavailable; this gateway counts alone", { error: messageOf(error) })
+      : log("info", "Redis is back"),
+  );
+}
+
+async function backendFor(
+  options: GatewayOptions,
+  config: ConfigFile,
+  state: StateDirectory,
+): Promise<(site: Site, control: Control) => Backend> {
+  const { upstream, modules = [], hookOutput = process.stdout } = options;
+  if (upstream !== undefined) {
+    const { ShieldBackend } = await import("./shield/backend.ts");
+    return (site) => new ShieldBackend(site, upstream, state);
+  }
+  const { EmbeddedBackend } = await import("./embedded/backend.ts");
+  return (site, control) => new EmbeddedBackend(site, control, { config, state, modules, hookOutput });
+}

@@ -1,0 +1,35 @@
+import type { Settings } from "../../config/settings.ts";
+import type { Address } from "../../identity/address.ts";
+import type { Close } from "../../wire/frames.ts";
+import type { Exchange, Upgrade } from "./request.ts";
+
+/** Does the work behind the edge. It outlives restarts; a method that throws or rejects fails only its own request. */
+export interface Backend {
+  request(exchange: Exchange): unknown;
+  upgrade(upgrade: Upgrade): unknown;
+  /** Loads what a restart loads again. After `signal` aborts, it must change nothing. */
+  load(signal?: AbortSignal): Promise<void>;
+  /** Closes every connection, telling it first if the gateway is going down. */
+  disconnect(close: Close, farewell?: Farewell): void;
+  /** Closes the connections that new settings would not have let in. */
+  dropOutdated(before: Settings, after: Settings): void;
+  close(): Promise<void>;
+  /** Only a shield has one. */
+  readonly upstream?: UpstreamView;
+}
+
+/** What a shield has learnt of its upstream by relaying for it. */
+export interface UpstreamView {
+  readonly url: string;
+  /** Answers promptly, even when the upstream hangs. */
+  checkReachable(): Promise<boolean>;
+  readonly version: string | undefined;
+  /** The last time that the upstream refused this address for a lock of its own. */
+  lastLock(address: Address): { readonly seenAt: string; readonly retryAfterMs: number } | undefined;
+}
+
+/** The payload of the `shutdown` event. */
+export interface Farewell {
+  readonly reason: string;
+  readonly restartExpectedMs?: number;
+}

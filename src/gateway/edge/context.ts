@@ -1,0 +1,71 @@
+import type { Clock } from "../../common/clock.ts";
+import type { Settings } from "../../config/settings.ts";
+import type { Guard } from "../../guard/guard.ts";
+import { newToken, Secret } from "../../guard/secret.ts";
+import { type Client, isLocal } from "../../identity/client.ts";
+import { Lobby } from "./unauthenticated-sockets.ts";
+
+export type LogLevel = "info" | "warn" | "error";
+
+/** `message` is always the gateway's own text; anything from a client goes in `fields`. */
+export type Log = (level: LogLevel, message: string, fields?: Readonly<Record<string, unknown>>) => void;
+
+/** What the edge and a backend share: the guard, and the settings in force. */
+export class Site {
+  readonly guard: Guard;
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly lobby: Lobby;
+  /** Lets the commands on this machine in, whatever is locked. */
+  readonly adminToken = newToken();
+  readonly #adminSecret = new Secret(this.adminToken);
+  readonly #startedAt: number;
+  /** False while a restart is under way. */
+  ready = false;
+  /** Goes up whenever connections are cut off, so that one still in its handshake cannot slip past. */
+  generation = 0;
+  port = 0;
+  #settings: Settings;
+  #secret: Secret | undefined;
+  #hookSecret: Secret | undefined;
+
+  constructor(guard: Guard, log: Log, settings: Settings) {
+    this.guard = guard;
+    this.clock = guard.clock;
+    this.log = log;
+    this.lobby = new Lobby(this.clock);
+    this.#startedAt = this.clock.now();
+    this.#settings = settings;
+    this.apply(settings);
+  }
+
+  get settings(): Settings {
+    return this.#settings;
+  }
+
+  /** `undefined` if there is no authentication, or if only an upstream knows the secret. */
+  get secret(): Secret | undefined {
+    return this.#secret;
+  }
+
+  get hookSecret(): Secret | undefined {
+    return this.#hookSecret;
+  }
+
+  get uptimeMs(): number {
+    return Math.floor(this.clock.now() - this.#startedAt);
+  }
+
+  apply(settings: Settings): void {
+    const { auth, hooks, origins, rateLimit } = settings;
+    this.#settings = settings;
+    this.#secret = auth.secret === undefined ? undefined : new Secret(auth.secret);
+    this.#hookSecret = hooks?.secret === undefined ? undefined : new Secret(hooks.secret);
+    const ownOrigins = ["127.0.0.1", "localhost", "[::1]"].map((host) => new URL(`http://${host}:${this.port}`).origin);
+    this.guard.configure(rateLimit, [...origins.allowedOrigins, ...ownOrigins]);
+  }
+
+  isAdmin(client: Client, offered: string | undefined): boolean {
+    return offered !== undefined && isLocal(client) && this.#adminSecret.matches(offered);
+  }
+}

@@ -1,0 +1,99 @@
+import { once } from "node:events";
+import { createServer, type Server, type ServerResponse } from "node:http";
+import type { AddressInfo, Socket } from "node:net";
+import { MAX_HEADERS } from "../../identity/attribution.ts";
+import { INPUT_LIMITS } from "./input-limits.ts";
+import type { Edge } from "./router.ts";
+
+/** Longer than the 60 s for which nginx keeps an idle upstream connection, so that it is never us who closes one. */
+const KEEP_ALIVE_MS = 65_000;
+const BACKLOG = 4096;
+
+/** The listening sockets, and every connection that they have accepted. */
+export class Listener {
+  readonly #edge: Edge;
+  /** For each, how many of its requests wait behind another. */
+  readonly #sockets = new Map<Socket, number>();
+  #queuedInAll = 0;
+  #servers: Server[] = [];
+  #onEmpty: (() => void) | undefined;
+
+  constructor(edge: Edge) {
+    this.#edge = edge;
+  }
+
+  /** Listens on these addresses instead of any before, and returns the port. If it throws, it listens on none. */
+  async listen(hosts: readonly string[], wantedPort: number): Promise<number> {
+    this.stopListening();
+    let port = wantedPort;
+    for (const host of hosts) {
+      const server = this.#createServer();
+      this.#servers.push(server);
+      try {
+        await once(server.listen({ host, port, backlog: BACKLOG }), "listening");
+      } catch (error) {
+        this.stopListening();
+        const { code, message } = error as NodeJS.ErrnoException;
+        throw new Error(
+          `cannot listen on ${host}:${port}: ${code === "EADDRINUSE" ? "the port is in use; choose another with --port" : message}`,
+        );
+      }
+      server.on("error", this.#edge.onError);
+      port = (server.address() as AddressInfo).port;
+    }
+    return port;
+  }
+
+  stopListening(): void {
+    for (const server of this.#servers.splice(0)) server.close();
+  }
+
+  /** Gives connections a moment to take their goodbyes, then ends them. */
+  async drain(graceMs: number): Promise<void> {
+    if (this.#sockets.size > 0) {
+      await new Promise<void>((resolve) => {
+        const timer = setTimeout(resolve, graceMs);
+        this.#onEmpty = () => {
+          clearTimeout(timer);
+          resolve();
+        };
+      });
+    }
+    for (const socket of this.#sockets.keys()) socket.destroy();
+  }
+
+  #createServer(): Server {
+    const edge = this.#edge;
+    const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (req, res) => {
+      if (res.socket || this.#mayQueue(req.socket, res)) edge.onRequest(req, res);
+      else req.socket.destroy();
+    });
+    server.maxHeadersCount = MAX_HEADERS;
+    return server.on("upgrade", edge.onUpgrade).on("connection", (socket) => {
+      this.#sockets.set(socket, 0);
+      socket.on("close", () => {
+        this.#queuedInAll -= this.#sockets.get(socket) ?? 0;
+        this.#sockets.delete(socket);
+        edge.onClose(socket);
+        if (this.#sockets.size === 0) this.#onEmpty?.();
+      });
+      edge.onConnection(socket);
+    });
+  }
+
+  /** Node parses all that a pipelining client sends, and keeps each request until the answers before it are read. */
+  #mayQueue(socket: Socket, res: ServerResponse): boolean {
+    const { queuedRequests, queuedRequestsInAll } = INPUT_LIMITS;
+    if ((this.#sockets.get(socket) ?? 0) >= queuedRequests || this.#queuedInAll >= queuedRequestsInAll) return false;
+    this.#countQueued(socket, 1);
+    res.once("socket", () => this.#countQueued(socket, -1));
+    return true;
+  }
+
+  #countQueued(socket: Socket, change: number): void {
+    const queued = this.#sockets.get(socket);
+    if (queued === undefined) return;
+    this.#sockets.set(socket, queued + change);
+    this.#queuedInAll += change;
+  }
+}

@@ -1,0 +1,119 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
+import { messageOf } from "../../common/text.ts";
+import { formatAddress, isLoopback } from "../../identity/address.ts";
+import { identify, peerOf } from "../../identity/attribution.ts";
+import { asCaller, type Client, clientAt } from "../../identity/client.ts";
+import { anyContains } from "../../identity/range.ts";
+import { BAD_REQUEST, bearerOf, INTERNAL_ERROR, LIVE, send, TOO_MANY_SOCKETS, UNATTRIBUTED } from "../../wire/http.ts";
+import type { Backend } from "./backend.ts";
+import type { Site } from "./context.ts";
+import { type Exchange, isUnder, pathOf, refuseSocket } from "./request.ts";
+import { lobbyKey } from "./unauthenticated-sockets.ts";
+
+export const OPERATOR_PATH = "/gatewarden";
+export const LIVENESS_PATHS = ["/health", "/healthz"];
+
+const NO_TRUST = { trustedProxies: [], allowRealIpFallback: false };
+
+/** Where every request arrives: it settles who the client is, and hands the request on. Nothing thrown gets past it. */
+export class Edge {
+  readonly #site: Site;
+  readonly #backend: Backend;
+  readonly #operatorRoutes: (exchange: Exchange) => unknown;
+
+  constructor(site: Site, backend: Backend, operatorRoutes: (exchange: Exchange) => unknown) {
+    this.#site = site;
+    this.#backend = backend;
+    this.#operatorRoutes = operatorRoutes;
+  }
+
+  readonly onConnection = (socket: Socket): void => {
+    const { lobby, settings } = this.#site;
+    const peer = peerOf({ socket });
+    // A proxy's sockets belong to its clients, who are not known until they ask for an upgrade.
+    const client =
+      peer && !anyContains(settings.trust.trustedProxies, peer) ? clientAt(peer, isLoopback(peer)) : undefined;
+    if (!lobby.enter(socket, client && lobbyKey(client, settings.rateLimit.exemptLoopback))) {
+      refuseSocket(socket, TOO_MANY_SOCKETS);
+    }
+  };
+
+  readonly onClose = (socket: Socket): void => this.#site.lobby.leave(socket);
+
+  readonly onError = (error: unknown): void => this.#site.log("error", "request failed", { error: messageOf(error) });
+
+  readonly onRequest = (req: IncomingMessage, res: ServerResponse): void => {
+    if (!req.socket.writable) return;
+    try {
+      const result = this.#route(req, res);
+      if (result instanceof Promise) result.catch((error) => this.#fail(res, error));
+    } catch (error) {
+      this.#fail(res, error);
+    }
+  };
+
+  readonly onUpgrade = (req: IncomingMessage, socket: Duplex, head: Buffer): void => {
+    socket.on("error", ignore);
+    if (!socket.writable) return;
+    const fail = (error: unknown) => {
+      this.onError(error);
+      socket.destroy();
+    };
+    try {
+      const result = this.#routeUpgrade(req, socket, head);
+      if (result instanceof Promise) result.catch(fail);
+    } catch (error) {
+      fail(error);
+    }
+  };
+
+  #route(req: IncomingMessage, res: ServerResponse): unknown {
+    this.#site.lobby.renew(req.socket);
+    const path = pathOf(req.url);
+    if (path === undefined) return send(res, BAD_REQUEST);
+    const isOurs = isUnder(path, OPERATOR_PATH);
+    const client = this.#identify(req) ?? (isOurs ? this.#localAdmin(req) : undefined);
+    if (!client) return send(res, LIVENESS_PATHS.includes(path) ? LIVE : this.#unattributed(req));
+    const exchange = { req, res, client, path };
+    return isOurs ? this.#operatorRoutes(exchange) : this.#backend.request(exchange);
+  }
+
+  #routeUpgrade(req: IncomingMessage, socket: Duplex, head: Buffer): unknown {
+    const { lobby, settings } = this.#site;
+    const path = pathOf(req.url);
+    const client = this.#identify(req);
+    const hasRoom = lobby.enter(socket, client && lobbyKey(client, settings.rateLimit.exemptLoopback));
+    if (!client) return refuseSocket(socket, this.#unattributed(req));
+    if (!hasRoom) return refuseSocket(socket, TOO_MANY_SOCKETS);
+    if (path === undefined) return refuseSocket(socket, BAD_REQUEST);
+    return this.#backend.upgrade({ req, socket, head, client, path });
+  }
+
+  #identify(req: IncomingMessage, trust = this.#site.settings.trust): Client | undefined {
+    const sender = identify(req, trust);
+    return sender && asCaller(sender, req);
+  }
+
+  /** Where loopback is a proxy that must name its clients, the local commands name nobody, but hold the admin token. */
+  #localAdmin(req: IncomingMessage): Client | undefined {
+    const client = this.#identify(req, NO_TRUST);
+    return client && this.#site.isAdmin(client, bearerOf(req.headers.authorization)) ? client : undefined;
+  }
+
+  #unattributed(req: IncomingMessage) {
+    const peer = peerOf(req);
+    const setting = this.#backend.upstream ? "--trusted-proxy" : "gateway.trustedProxies";
+    if (peer) this.#site.guard.emit({ type: "unattributed", peer: formatAddress(peer), setting });
+    return UNATTRIBUTED;
+  }
+
+  #fail(res: ServerResponse, error: unknown): void {
+    this.onError(error);
+    if (res.headersSent) res.destroy();
+    else send(res, INTERNAL_ERROR);
+  }
+}
+
+function ignore(): void {}

@@ -1,0 +1,90 @@
+import { randomUUID } from "node:crypto";
+import { andThen } from "../../common/eventually.ts";
+import { VERSION } from "../../common/version.ts";
+import { connectSchema, PROTOCOL, roleOf, speaksOurProtocol } from "../../wire/connect.ts";
+import { INVALID_ROLE, protocolMismatch } from "../../wire/connect-errors.ts";
+import type { Challenge } from "../../wire/device-proof.ts";
+import { STARTING } from "../../wire/errors.ts";
+import { challengeFrame, type RequestFrame, responseFrame } from "../../wire/frames.ts";
+import type { Site } from "../edge/context.ts";
+import type { Handshake } from "../edge/handshake.ts";
+import { INPUT_LIMITS } from "../edge/input-limits.ts";
+import { invalidConnect, refuseOrigin } from "../edge/screen-connect.ts";
+import type { Admission } from "./admission.ts";
+import { authenticate } from "./authenticate.ts";
+import type { Devices } from "./devices/devices.ts";
+import type { Dispatcher } from "./methods.ts";
+import { Session } from "./session.ts";
+import { type Sessions, TICK_INTERVAL_MS } from "./sessions.ts";
+
+export interface Services {
+  readonly site: Site;
+  readonly devices: Devices;
+  readonly dispatcher: Dispatcher;
+  readonly sessions: Sessions;
+  eventNames(): string[];
+}
+
+/** Challenges a new socket, and turns its connect into a session or a refusal. */
+export function greet(services: Services, handshake: Handshake): void {
+  const challenge = { nonce: randomUUID(), ts: Date.now() };
+  handshake.onConnect = (frame) => answerConnect(services, handshake, frame, challenge);
+  handshake.ws.send(challengeFrame(challenge.nonce, challenge.ts));
+}
+
+function answerConnect(services: Services, handshake: Handshake, frame: RequestFrame, challenge: Challenge): unknown {
+  const { site, devices } = services;
+  const parsed = connectSchema.safeParse(frame.params);
+  if (!parsed.success) return handshake.refuse(invalidConnect(parsed.error, frame.params));
+  const params = parsed.data;
+  if (!speaksOurProtocol(params)) return handshake.refuse(protocolMismatch(params));
+  const role = roleOf(params);
+  if (role !== "operator" && role !== "node") return handshake.refuse(INVALID_ROLE);
+  const badOrigin = refuseOrigin(site, handshake, params);
+  if (badOrigin) return andThen(badOrigin, (error) => handshake.refuse(error));
+
+  const verdict = authenticate(site, devices, { params, role, client: handshake.client, challenge, route: "connect" });
+  return andThen(verdict, (result) => {
+    if (!result.admitted) return handshake.refuse(result.error);
+    if (handshake.isOpen && !handshake.isOutdated) return startSession(services, handshake, frame.id, result);
+    result.undo?.();
+    handshake.refuse(STARTING);
+  });
+}
+
+function startSession(services: Services, handshake: Handshake, connectId: string, admission: Admission): void {
+  const { ws, client, headers } = handshake;
+  const session = new Session(
+    ws,
+    admission,
+    client,
+    { origin: headers.origin, host: headers.host },
+    services.dispatcher,
+  );
+  ws.once("close", services.sessions.add(session));
+  session.send(responseFrame(connectId, { ok: true, payload: hello(services, admission) }));
+  handshake.admit(session.receive);
+}
+
+function hello({ site, dispatcher, eventNames }: Services, { caller, method, token, extraToken }: Admission) {
+  return {
+    type: "hello-ok",
+    protocol: PROTOCOL,
+    server: { version: VERSION, connId: randomUUID() },
+    features: { methods: dispatcher.names, events: eventNames() },
+    snapshot: { presence: [], health: {}, stateVersion: { presence: 0, health: 0 }, uptimeMs: site.uptimeMs },
+    auth: {
+      method,
+      role: caller.role,
+      scopes: caller.scopes,
+      deviceToken: token?.deviceToken,
+      issuedAtMs: token?.issuedAtMs,
+      deviceTokens: extraToken && [extraToken],
+    },
+    policy: {
+      maxPayload: INPUT_LIMITS.frameBytes,
+      maxBufferedBytes: INPUT_LIMITS.unreadOutputBytes,
+      tickIntervalMs: TICK_INTERVAL_MS,
+    },
+  };
+}

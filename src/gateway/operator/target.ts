@@ -1,0 +1,64 @@
+import type { Rule, Scope } from "../../guard/scope.ts";
+import { formatAddress, networkOf, parseAddress } from "../../identity/address.ts";
+import { type Client, clientFromKey, namedClient, PAGE_PREFIX } from "../../identity/client.ts";
+import { contains, parseRange, type Range } from "../../identity/range.ts";
+import { type Key, textKey } from "../../limits/key.ts";
+import { invalidRequest, RpcError } from "../../wire/errors.ts";
+
+export const ALL = "*";
+
+/** Whom an operator means. */
+export type Target =
+  | { readonly kind: "client"; readonly label: string; readonly client: Client }
+  | { readonly kind: "range"; readonly label: string; readonly range: Range }
+  | { readonly kind: "all"; readonly label: string };
+
+/** A node's id, and the names under which groups are listed. */
+const NAME = /^([0-9a-f]{64}|local-pages|not-local|everyone)$/;
+const ORIGIN = /^([a-z][a-z\d+.-]*:\/\/|null$)/i;
+/** How a key that was too long to keep is listed. It must not be normalized again. */
+const SHORTENED = /#[\w-]{43}$/;
+
+export function parseTarget(given: string): Target {
+  // A write bucket is listed as device@address, and belongs to the address.
+  const text = given.trim().replace(/^[0-9a-f]{64}@/, "");
+  if (text === ALL) return { kind: "all", label: ALL };
+  const key = ORIGIN.test(text) ? PAGE_PREFIX + text : text;
+  if (parseAddress(key) || key.startsWith(PAGE_PREFIX)) {
+    const client = clientFromKey(key);
+    const exact = client.name !== undefined && SHORTENED.test(key) ? { ...client, name: key } : client;
+    return { kind: "client", label: exact.name ?? formatAddress(exact.address), client: exact };
+  }
+  if (NAME.test(text)) return { kind: "client", label: text, client: namedClient(text) };
+  const range = parseRange(text);
+  if (range) return { kind: "range", label: text, range };
+  throw new RpcError(
+    invalidRequest("the client must be an address, a CIDR range, an origin such as https://example.com, or a node id"),
+  );
+}
+
+/** The rules of a scope that can limit a target, each with its key there. A range has some only if it is a group. */
+export function placesOf(scope: Scope, target: Target): (readonly [Rule, Key])[] {
+  if (target.kind !== "client") {
+    const network = target.kind === "range" && target.range.bits === 64 ? networkOf(target.range.base) : undefined;
+    return scope.rules.flatMap((rule) => (network && rule.kind === "group" ? [[rule, network] as const] : []));
+  }
+  const { client, label } = target;
+  if (client.name !== undefined && client.origin === undefined)
+    return scope.rules.map((rule) => [rule, textKey(label)]);
+  if (client.name !== undefined && scope.name === "webhook") return [];
+  const isSpared = (rule: Rule) => rule.kind === "global" && scope.isRegular(scope.keyOf(client));
+  return scope.claimsOf(client).flatMap(({ lockout, key }) => (isSpared(lockout) ? [] : [[lockout, key] as const]));
+}
+
+/** Picks a target's write buckets, whose keys are an address or `device@address`. */
+export function bucketsOf(target: Target): (key: Key) => boolean {
+  if (target.kind === "all") return () => true;
+  if (target.kind === "client" && target.client.name !== undefined)
+    return (key) => key.text?.startsWith(`${target.label}@`) ?? false;
+  const range = target.kind === "range" ? target.range : { base: target.client.address, bits: 128 };
+  return (key) => {
+    const address = key.text === undefined ? key : parseAddress(key.text.slice(key.text.indexOf("@") + 1));
+    return address !== undefined && contains(range, address);
+  };
+}

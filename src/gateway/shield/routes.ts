@@ -1,0 +1,53 @@
+// Where OpenClaw looks at credentials over HTTP.
+import type { Settings } from "../../config/settings.ts";
+import { isUnder, pathOf } from "../edge/request.ts";
+
+/**
+ * `hook`: the hook token. `secret`: the shared secret as a bearer. `ui`: that or a device token, and `media` also as
+ * `?token=`. `probe`: answers anyone, and more to the secret. `own`: a credential that is not the gateway's.
+ * `unknown`: a plugin's, perhaps, which may or may not check the secret.
+ */
+export type RouteKind =
+  "hook" | "secret" | "ui" | "media" | "probe" | "watch-challenge" | "watch-connect" | "own" | "unknown";
+
+/** OpenClaw strips this prefix and serves what is left as any other route. */
+const CAPABILITY_PREFIX = /^\/__openclaw__\/cap\/[^/]+(?=\/)/;
+
+const ROUTES: readonly (readonly [RegExp, RouteKind])[] = [
+  [/^\/(ready|startup)z?$/, "probe"],
+  [
+    /^\/(v1\/(models(\/.*)?|embeddings|responses|chat\/completions)|tools\/invoke|api\/v1\/admin\/rpc|api\/channels(\/.*)?)$/,
+    "secret",
+  ],
+  [/^\/sessions\/[^/]+\/(kill|history)$/, "secret"],
+  [/^\/api\/nodes\/watch\/challenge$/, "watch-challenge"],
+  [/^\/api\/nodes\/watch\/connect$/, "watch-connect"],
+  [/^\/(api\/nodes\/watch\/|__openclaw__\/worker(-bootstrap|-bundle|-transfer)?(\/|$))/, "own"],
+];
+
+/** These are also served under the Control UI's base path. */
+const UI_ROUTES: readonly (readonly [RegExp, RouteKind])[] = [
+  [/^\/__openclaw__\/assistant-media$/, "media"],
+  [/^\/(control-ui-config\.json$|avatar\/|api\/users\/[^/]+\/avatar|api\/chat\/media\/outgoing\/)/, "ui"],
+  [
+    /^\/__openclaw(__)?\/(control-ui-config\.json$|plugins\/control-ui\/|[a-z-]+-(icon|avatar|favicon|art)(\/|$))/,
+    "ui",
+  ],
+];
+
+export function routedPath(path: string): string {
+  return path.replace(CAPABILITY_PREFIX, "");
+}
+
+export function routeKindOf(requestPath: string, { hooks, controlUiPath }: Settings): RouteKind {
+  if (hooks && isUnder(requestPath, hooks.path)) return "hook";
+  // Some of OpenClaw's handlers parse the stripped path again, which can give yet another.
+  const stripped = routedPath(requestPath);
+  for (const path of new Set([stripped, pathOf(stripped) ?? stripped])) {
+    if (hooks && isUnder(path, hooks.path)) return "hook";
+    const uiPath = isUnder(path, controlUiPath) ? path.slice(controlUiPath.length) : path;
+    const found = ROUTES.find(([pattern]) => pattern.test(path)) ?? UI_ROUTES.find(([pattern]) => pattern.test(uiPath));
+    if (found) return found[1];
+  }
+  return "unknown";
+}

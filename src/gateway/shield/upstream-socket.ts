@@ -1,0 +1,47 @@
+import { WebSocket } from "ws";
+import { parseJson } from "../../common/json.ts";
+import type { Challenge } from "../../wire/device-proof.ts";
+import type { Visit } from "../edge/request.ts";
+import type { Shield } from "./context.ts";
+import { UPSTREAM_PATIENCE_MS } from "./upstream.ts";
+
+/** An upstream socket that has sent its challenge and has had no connect yet. */
+export interface Link {
+  readonly ws: WebSocket;
+  readonly challenge: Challenge;
+  /** The challenge as it came, with any fields that we do not know. */
+  readonly challengeFrame: string;
+}
+
+/** Opens a socket for a client. `undefined` means that the upstream is down, slow or not ready. */
+export function openLink({ site, upstream }: Shield, visit: Visit): Promise<Link | undefined> {
+  const headers = upstream.headersFor(visit);
+  // The gateway protocol ignores a bearer on the upgrade, but a plugin on this path might check it.
+  for (const name in headers) if (name === "authorization" || name.startsWith("sec-websocket-")) delete headers[name];
+  const target = new URL(upstream.origin);
+  target.pathname = visit.path;
+  target.search = visit.req.url?.split("?")[1] ?? "";
+
+  return new Promise((resolve) => {
+    const ws = new WebSocket(target, { headers, perMessageDeflate: false, autoPong: false, skipUTF8Validation: true });
+    const cancelTimeout = site.clock.after(UPSTREAM_PATIENCE_MS, () => ws.terminate());
+    const fail = () => {
+      cancelTimeout();
+      void upstream.probe();
+      resolve(undefined);
+    };
+    ws.on("error", () => {}).once("close", fail);
+    ws.on("unexpected-response", (_request, { statusCode }) => {
+      if (statusCode === 403) upstream.noteDistrust();
+      ws.terminate();
+    });
+    ws.once("message", (data: Buffer) => {
+      const challengeFrame = data.toString();
+      const { event, payload } = Object(parseJson(challengeFrame));
+      if (event !== "connect.challenge" || typeof payload?.nonce !== "string") return ws.terminate();
+      cancelTimeout();
+      ws.off("close", fail);
+      resolve({ ws, challengeFrame, challenge: { nonce: payload.nonce, ts: Number(payload.ts ?? Date.now()) } });
+    });
+  });
+}

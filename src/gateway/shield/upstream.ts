@@ -1,0 +1,174 @@
+import * as http from "node:http";
+import * as https from "node:https";
+import { connect, type Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ExpiringMap } from "../../common/expiring-map.ts";
+import { type Address, formatAddress, isLoopback } from "../../identity/address.ts";
+import { isForwardingHeader } from "../../identity/attribution.ts";
+import { isLoopbackHost } from "../../identity/origin.ts";
+import type { UpstreamView } from "../edge/backend.ts";
+import type { Site } from "../edge/context.ts";
+import type { Visit } from "../edge/request.ts";
+
+/** How long the upstream may stay silent before it is taken to hang. */
+export const UPSTREAM_PATIENCE_MS = 5000;
+const PROBE_WAIT_MS = 250;
+const PROBE_PAUSE_MS = 50;
+const WATCH_PAUSE_MS = 250;
+const LOCKS_REMEMBERED = 10_000;
+const LOCK_MEMORY_MS = 86_400_000;
+
+/** Names a loopback client that must not look local to the upstream. It is a documentation address, so nobody's own. */
+const STAND_IN = "192.0.2.1";
+
+const HOP_BY_HOP = [
+  "connection",
+  "keep-alive",
+  "proxy-connection",
+  "proxy-authorization",
+  "te",
+  "trailer",
+  "transfer-encoding",
+  "upgrade",
+  "expect",
+];
+
+/** The OpenClaw behind the shield: how to reach it, and what has been seen of it. */
+export class Upstream implements UpstreamView {
+  readonly url: string;
+  readonly origin: URL;
+  version: string | undefined;
+  /** False from a failed probe until one succeeds. */
+  isReachable = true;
+  readonly #site: Site;
+  readonly #transport: typeof http | typeof https;
+  readonly #agent: http.Agent;
+  readonly #locks: ExpiringMap<{ seenAt: string; endsAt: number }>;
+  #probing: Promise<boolean> | undefined;
+  #sentry: Socket | undefined;
+  /** What has been logged lately, and need not be again. */
+  readonly #complaints: ExpiringMap<true>;
+
+  constructor(site: Site, url: string) {
+    this.origin = parseUpstream(url);
+    this.url = this.origin.origin.replace(/^http/, "ws");
+    this.#site = site;
+    this.#transport = this.origin.protocol === "https:" ? https : http;
+    // The timeout retires idle sockets before the upstream's five seconds do.
+    this.#agent = new this.#transport.Agent({ keepAlive: true, noDelay: true, timeout: 4000 });
+    this.#complaints = new ExpiringMap(site.clock, 8, 60_000);
+    this.#locks = new ExpiringMap(site.clock, LOCKS_REMEMBERED, LOCK_MEMORY_MS);
+  }
+
+  request(method: string | undefined, path: string | undefined, headers: http.OutgoingHttpHeaders): http.ClientRequest {
+    const servername = this.origin.hostname.match(/[a-z]$/i) ? this.origin.hostname : "";
+    return this.#transport.request(this.origin, { method, path, headers, servername, agent: this.#agent });
+  }
+
+  /**
+   * A request's headers as the upstream may see them. Whatever the client said about forwarding is dropped, and only a
+   * real loopback client is passed on without `X-Forwarded-For`, which is what makes it local there.
+   */
+  headersFor({ req, client }: Visit): http.OutgoingHttpHeaders {
+    const headers = endToEnd(req.headers);
+    for (const name in headers) if (isForwardingHeader(name)) delete headers[name];
+    delete headers["content-length"];
+    const staysLocal = client.loopback && isLoopbackHost(this.origin.host);
+    if (!isLoopback(client.address)) headers["x-forwarded-for"] = formatAddress(client.address);
+    else if (!staysLocal) headers["x-forwarded-for"] = STAND_IN;
+    return headers;
+  }
+
+  /** Asks the upstream whether it is alive. Callers share one question, so an outage is not met with a flood. */
+  probe(): Promise<boolean> {
+    this.#probing ??= this.#ask().then((reachable) => {
+      if (reachable !== this.isReachable) {
+        this.#site.log(reachable ? "info" : "error", reachable ? "upstream is back" : "upstream does not answer", {
+          upstream: this.url,
+        });
+      }
+      this.isReachable = reachable;
+      setTimeout(() => (this.#probing = undefined), PROBE_PAUSE_MS).unref();
+      return reachable;
+    });
+    return this.#probing;
+  }
+
+  async checkReachable(): Promise<boolean> {
+    await Promise.race([this.probe(), sleep(PROBE_WAIT_MS, undefined, { ref: false })]);
+    return this.isReachable;
+  }
+
+  noteLock(address: Address, retryAfterMs: number): void {
+    this.#locks.set(formatAddress(address), {
+      seenAt: new Date().toISOString(),
+      endsAt: this.#site.clock.now() + retryAfterMs,
+    });
+  }
+
+  lastLock(address: Address): { seenAt: string; retryAfterMs: number } | undefined {
+    const lock = this.#locks.get(formatAddress(address));
+    return lock && { seenAt: lock.seenAt, retryAfterMs: Math.max(0, Math.ceil(lock.endsAt - this.#site.clock.now())) };
+  }
+
+  /** An upgrade was answered 403, which is how OpenClaw turns away a proxy that it does not trust. */
+  noteDistrust(): void {
+    this.#complain("the upstream does not trust the shield; add the shield's address to its gateway.trustedProxies");
+  }
+
+  noteStaleSecret(): void {
+    this.#complain(
+      "the upstream refuses a secret that is in its config; restart OpenClaw so that it takes the file up",
+    );
+  }
+
+  /** Keeps one idle socket open. It costs the upstream nothing, and its close tells of an outage at once. */
+  keepWatch(): void {
+    const port = Number(this.origin.port || (this.origin.protocol === "https:" ? 443 : 80));
+    this.#sentry = connect(port, this.origin.hostname.replace(/^\[|\]$/g, ""))
+      .unref()
+      .resume();
+    this.#sentry
+      .on("error", () => {})
+      .on("close", async () => {
+        if (this.#sentry) await this.probe();
+        setTimeout(() => this.#sentry && this.keepWatch(), WATCH_PAUSE_MS).unref();
+      });
+  }
+
+  close(): void {
+    this.#sentry?.destroy();
+    this.#sentry = undefined;
+    this.#agent.destroy();
+  }
+
+  #complain(message: string): void {
+    if (this.#complaints.get(message)) return;
+    this.#complaints.set(message, true);
+    this.#site.log("error", message);
+  }
+
+  #ask(): Promise<boolean> {
+    return new Promise((resolve) => {
+      const request = this.request("GET", "/healthz", {});
+      const cancel = this.#site.clock.after(UPSTREAM_PATIENCE_MS, () => request.destroy());
+      request.on("response", (response) => resolve(response.resume().statusCode !== 503));
+      request.on("error", () => resolve(false)).on("close", cancel);
+      request.end();
+    });
+  }
+}
+
+export function parseUpstream(url: string): URL {
+  const parsed = /^(ws|http)s?:\/\//i.test(url) && URL.canParse(url) ? new URL(url.replace(/^ws/i, "http")) : undefined;
+  if (parsed?.href !== `${parsed?.origin}/` || !parsed)
+    throw new Error("--upstream must be a URL with only a host and port, such as ws://127.0.0.1:18789");
+  return parsed;
+}
+
+/** Headers without those that belong to one hop. */
+export function endToEnd(headers: http.IncomingHttpHeaders): http.OutgoingHttpHeaders {
+  const kept: http.OutgoingHttpHeaders = { ...headers };
+  for (const name of HOP_BY_HOP) delete kept[name];
+  return kept;
+}

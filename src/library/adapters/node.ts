@@ -1,0 +1,82 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Duplex } from "node:stream";
+import type { Verifier } from "../../limits/attempt.ts";
+import { authRefusal, type ErrorShape, invalidRequest, writeRefusal } from "../../wire/errors.ts";
+import { type HttpAnswer, INTERNAL_ERROR, send, serialize } from "../../wire/http.ts";
+import { type Gate, Gates, passGate, type Warden, type WardenOptions } from "../warden.ts";
+
+export type { Check, WardenOptions } from "../warden.ts";
+
+type RequestListener = (req: IncomingMessage, res: ServerResponse) => unknown;
+type UpgradeListener = (req: IncomingMessage, socket: Duplex, head: Buffer) => unknown;
+
+/** Wraps a listener, which then runs only for requests that are let through. */
+export interface Wrapper {
+  (listener: RequestListener): RequestListener;
+  upgrade(listener: UpgradeListener): UpgradeListener;
+}
+
+type Rest = [ServerResponse] | [Duplex, Buffer];
+type Listener = (req: IncomingMessage, ...rest: Rest) => unknown;
+
+/** A refusal comes with the error to send, in the gateway protocol's form. */
+export type MessageDecision = { readonly allowed: true } | { readonly allowed: false; readonly error: ErrorShape };
+
+export interface NodeWarden extends Warden<IncomingMessage, Wrapper> {
+  /** `login` for a credential that arrives in a WebSocket message. `req` is the socket's upgrade request. */
+  loginMessage(req: IncomingMessage, verify: Verifier, account?: string): Promise<MessageDecision>;
+  /** `write` for one WebSocket message. */
+  writeMessage(req: IncomingMessage, name: string, caller?: string): Promise<MessageDecision>;
+}
+
+const UNKNOWN_CLIENT = { allowed: false, error: invalidRequest("proxy_attribution_required") } as const;
+
+/** Makes wrappers for `node:http` listeners, and checks for `ws` messages. */
+export function createWarden(options: WardenOptions = {}): NodeWarden {
+  const gates = new Gates(options);
+  const warden = gates.warden<IncomingMessage, Wrapper>((gate) => {
+    const wrap = (listener: RequestListener | UpgradeListener) => guarded(gate, listener as Listener);
+    return Object.assign(wrap, { upgrade: wrap });
+  });
+  return {
+    ...warden,
+    async loginMessage(req, verify, account) {
+      const client = gates.identify(req);
+      if (!client) return UNKNOWN_CLIENT;
+      // Marked, so that no account's name can pass for the id of another check.
+      const about = typeof account === "string" || typeof account === "number" ? `message:${account}` : undefined;
+      const outcome = await gates.guard.attempt(gates.attemptOf("login", client, req, req.socket, about), verify);
+      return outcome.allowed
+        ? outcome
+        : { allowed: false, error: outcome.reason === "wrong" ? invalidRequest("unauthorized") : authRefusal(outcome) };
+    },
+    async writeMessage(req, name, caller) {
+      const client = gates.identify(req);
+      if (!client) return UNKNOWN_CLIENT;
+      const decision = await gates.guard.spendWrite(name, client, caller);
+      return decision.allowed
+        ? { allowed: true }
+        : { allowed: false, error: writeRefusal(name, decision.retryAfterMs) };
+    },
+  };
+}
+
+function guarded(gate: Gate<IncomingMessage>, listener: Listener): Listener {
+  return (req, ...rest) => {
+    const [line] = rest;
+    // Node takes its own error listener off a socket that it hands over for an upgrade.
+    if (!("writeHead" in line)) line.on("error", ignore);
+    const fail = (error: Error) => {
+      process.emitWarning(error);
+      refuse(line, INTERNAL_ERROR);
+    };
+    passGate(gate, req, req, line, (refusal) => (refusal ? refuse(line, refusal) : listener(req, ...rest)), fail);
+  };
+}
+
+function refuse(line: ServerResponse | Duplex, answer: HttpAnswer): void {
+  if ("writeHead" in line) send(line, answer, answer.ownHeaders);
+  else line.end(serialize(answer), () => line.destroy());
+}
+
+function ignore(): void {}

@@ -1,0 +1,176 @@
+import { hash, randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { messageOf } from "../common/text.ts";
+import { type Answer, type Ask, Batch, type Operation } from "./batch.ts";
+import { type Connection, openConnection } from "./connection.ts";
+import { namespaceOf } from "./keys.ts";
+import type { Target } from "./url.ts";
+import { Watchdog } from "./watchdog.ts";
+
+const TIMEOUT_MS = 76;
+/** Keeps one script short enough that Redis serves others in between. */
+const LARGEST_BATCH = 256;
+/** An idle Redis is given this much before the tick is over, so that it works while we do. */
+const HEAD_START = 32;
+const CONNECT_TIMEOUT_MS = 2000;
+const RECONNECT_MS = 250;
+const BAD_LOGIN = /WRONGPASS|NOAUTH|NOPERM|invalid password|without any password|DB index/i;
+const TOO_SLOW = new Error(`no answer within ${TIMEOUT_MS} ms`);
+/** A write, which a replica or a full server refuses. It names the data set, to tell when that has been lost. */
+const PROBE = `redis.call("SET", KEYS[1], ARGV[1], "NX") redis.call("PEXPIRE", KEYS[1], 2592000000) return redis.call("GET", KEYS[1])`;
+
+const SCRIPT = readFileSync(new URL("decide.lua", import.meta.url), "utf8");
+const SCRIPT_SHA = hash("sha1", SCRIPT, "hex");
+
+/** Told the cause when an outage starts, and nothing when it ends. */
+export type HealthListener = (error: unknown) => void;
+
+type Listener = (reply: unknown) => void;
+
+/** The way to Redis. Whatever is asked gets its answer soon or not at all, and is never sent twice. */
+export class Link {
+  readonly namespace: string;
+  /** For tests: stands in for the server's clock. */
+  serverTime: (() => number) | undefined;
+  readonly #target: Target;
+  readonly #onHealth: HealthListener;
+  #connection: Connection | undefined;
+  #batch: Batch | undefined;
+  #dataSet: unknown;
+  readonly #recoveryListeners: ((lostData: boolean) => void)[] = [];
+  #inOutage = false;
+  #closed = false;
+  /** Everyone to whom the current connection owes a reply. */
+  readonly #waiting = new Set<Listener>();
+  readonly #watchdog = new Watchdog(TIMEOUT_MS, () => this.#fail(this.#connection, TOO_SLOW));
+
+  constructor(target: Target, onHealth: HealthListener) {
+    this.namespace = namespaceOf(target.prefix);
+    this.#target = target;
+    this.#onHealth = onHealth;
+  }
+
+  get isAvailable(): boolean {
+    return this.#connection !== undefined;
+  }
+
+  /** Throws for a wrong password, which no waiting will mend. A Redis that is merely down is an outage like any other. */
+  async open(): Promise<void> {
+    const error = await this.#connect();
+    if (error && BAD_LOGIN.test(messageOf(error))) throw new Error(`Redis refused the login: ${messageOf(error)}`);
+    if (error) this.#startOutage(error);
+  }
+
+  /** `lostData` says that this is not the data set from before the outage. */
+  onRecovery(listener: (lostData: boolean) => void): void {
+    this.#recoveryListeners.push(listener);
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#drop();
+  }
+
+  /** Joins the batch of this turn of the event loop. `undefined` means that the caller must decide alone. */
+  decide(operation: Operation, asks: readonly Ask[], lease: string | false = false): Promise<Answer[] | undefined> {
+    if (!this.#connection) return Promise.resolve(undefined);
+    if (!this.#batch) setImmediate(this.#sendBatch);
+    this.#batch ??= new Batch(this.namespace);
+    const answers = this.#batch.add(operation, asks, lease);
+    if (this.#batch.claims >= (this.#watchdog.owed === 0 ? HEAD_START : LARGEST_BATCH)) this.#sendBatch();
+    return answers;
+  }
+
+  /** One command. `undefined` means that Redis failed, and an outage has begun. */
+  command<Reply>([name = "", ...args]: string[]): Promise<Reply | undefined> {
+    return new Promise((resolve) => this.#send(name, args, resolve as Listener));
+  }
+
+  readonly #sendBatch = (): void => {
+    const batch = this.#batch;
+    this.#batch = undefined;
+    if (batch) this.#send("EVALSHA", batch.arguments(SCRIPT_SHA, this.serverTime?.()), (reply) => batch.settle(reply));
+  };
+
+  #send(name: string, args: string[], listener: Listener): void {
+    const connection = this.#connection;
+    if (!connection) return listener(undefined);
+    this.#waiting.add(listener);
+    this.#watchdog.asked();
+    const onReply = (reply: unknown) => this.#answer(listener, reply);
+    const onError = (error: unknown) => this.#fail(connection, error);
+    connection.send(name, args).then(onReply, (error) => {
+      // A script that was not found has not run, so this is the one failure that is safe to repeat.
+      if (messageOf(error).startsWith("NOSCRIPT")) connection.send("EVAL", args.with(0, SCRIPT)).then(onReply, onError);
+      else onError(error);
+    });
+  }
+
+  #answer(listener: Listener, reply: unknown): void {
+    if (!this.#waiting.delete(listener)) return;
+    this.#watchdog.answered();
+    listener(reply);
+  }
+
+  #fail(connection: Connection | undefined, error: unknown): void {
+    if (this.#connection !== connection) return;
+    this.#drop();
+    this.#startOutage(error);
+  }
+
+  #drop(): void {
+    this.#connection?.destroy();
+    this.#connection = undefined;
+    for (const listener of this.#waiting) this.#answer(listener, undefined);
+  }
+
+  #startOutage(error: unknown): void {
+    if (this.#closed) return;
+    if (!this.#inOutage) this.#onHealth(error);
+    this.#inOutage = true;
+    setTimeout(async () => {
+      const again = this.#closed ? undefined : await this.#connect();
+      if (again) this.#startOutage(again);
+    }, RECONNECT_MS).unref();
+  }
+
+  /** A fresh connection looks the master up again, which is all that a failover needs. Returns what went wrong. */
+  async #connect(): Promise<unknown> {
+    let cause: unknown;
+    let timer: NodeJS.Timeout | undefined;
+    // A fault that matters also fails a command or the heartbeat; these are kept only to name a cause.
+    const connection = openConnection(this.#target, (error) => (cause ??= error));
+    let dataSet: unknown;
+    try {
+      const late = new Promise((_, reject) => (timer = setTimeout(reject, CONNECT_TIMEOUT_MS, new Error("no answer"))));
+      dataSet = await Promise.race([this.#probe(connection), late]);
+      // A database number that does not exist is reported only this way.
+      if (cause && BAD_LOGIN.test(messageOf(cause))) throw cause;
+    } catch (error) {
+      connection.destroy();
+      return cause ?? error;
+    } finally {
+      clearTimeout(timer);
+    }
+    if (this.#closed) return connection.destroy();
+    const lostData = dataSet !== this.#dataSet;
+    [this.#connection, this.#dataSet] = [connection, dataSet];
+    if (!this.#inOutage) return undefined;
+    this.#inOutage = false;
+    this.#onHealth(undefined);
+    for (const listener of this.#recoveryListeners) listener(lostData);
+    return undefined;
+  }
+
+  /** Does what a decision does, in the time that one gets, so that a Redis which cannot serve us is not taken for back. */
+  async #probe(connection: Connection): Promise<unknown> {
+    await connection.ready;
+    const ask = () => connection.send("EVAL", [PROBE, "1", `${this.namespace}probe`, randomUUID()]);
+    // The first also opens the way to a cluster's node.
+    await ask();
+    const startedAt = performance.now();
+    const dataSet = await ask();
+    if (performance.now() - startedAt > TIMEOUT_MS) throw TOO_SLOW;
+    return dataSet;
+  }
+}

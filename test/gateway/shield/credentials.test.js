@@ -1,0 +1,333 @@
+// The shield's policy, in front of our own gateway, whose events show exactly which guesses reached it.
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { atOnce, connectParams, newDevice, TOKEN, tally, times } from "../../../harness/clients.js";
+import { bootstrapToken, NODE, watchChallenge, watchConnect } from "../../../harness/devices.js";
+import { startGateway } from "../../../harness/gateway.js";
+import { startShield, startTap } from "../../../harness/shield.js";
+import { newToken } from "../../../src/guard/secret.ts";
+
+const from = "203.0.113.5";
+const [MISMATCH, LOCKED, STARTING] = ["AUTH_TOKEN_MISMATCH", "AUTH_RATE_LIMITED", "startup-sidecars"];
+const UNREADABLE = { auth: { token: { source: "exec", id: "x" } }, hooks: { enabled: true, token: "${UNSET}" } };
+const failures = ({ events }) => events.filter(({ type }) => type === "failure").map(({ scope }) => scope);
+
+async function setUp(options, upstreamOptions) {
+  const upstream = await startGateway(upstreamOptions);
+  const tap = await startTap(upstream.port);
+  return { upstream, tap, shield: await startShield(tap.port, options) };
+}
+
+test("ordinary guesses never reach the upstream, so our unlock is enough", async () => {
+  const { upstream, shield } = await setUp();
+  await times(5, () => shield.rpc("health", {}, { from, bearer: "wrong" }));
+  expect(
+    await times(6, (index) => shield.tryConnect({ from, token: "wrong", device: index % 2 ? newDevice() : undefined })),
+  ).toEqual([...Array(5).fill(MISMATCH), LOCKED]);
+  expect(tally((await times(21, () => shield.hook({ from, bearer: "wrong" }))).map(({ status }) => status))).toEqual({
+    401: 20,
+    429: 1,
+  });
+  expect([(await shield.hook({ from })).status, failures(upstream)]).toEqual([429, []]);
+  await shield.cli("unlock", from);
+  expect([
+    await shield.tryConnect({ from, token: TOKEN }),
+    (await shield.hook({ from })).status,
+    upstream.hooks[0].address,
+  ]).toEqual(["ok", 200, from]);
+});
+
+test("a remote client stays remote, and a local one local", async () => {
+  const { shield } = await setUp();
+  expect([
+    await shield.tryConnect({ from, token: TOKEN, device: newDevice() }),
+    await shield.tryConnect({ token: TOKEN, device: newDevice() }),
+  ]).toEqual(["PAIRING_REQUIRED", "ok"]);
+  expect((await shield.rpc("status", {}, { headers: { host: "rebound.example" } })).status).toBe(403);
+});
+
+test("a proxy that names no client gets 403, on loopback too, but the local commands still work", async () => {
+  const { shield } = await setUp({ trustedProxies: ["127.0.0.1"] });
+  expect([(await shield.rpc("health")).status, (await shield.api("status")).error.type]).toEqual([
+    403,
+    "proxy_attribution_required",
+  ]);
+  expect(JSON.parse((await shield.cli("status", "--json")).stdout).upstream.reachable).toBe(true);
+});
+
+test("it follows a changed secret, and never writes the file", async () => {
+  const { upstream, shield } = await setUp();
+  for (const each of [upstream, shield]) each.edit({ auth: { token: "new" } });
+  const text = readFileSync(shield.configPath, "utf8");
+  expect([
+    await shield.tryConnect({ from, token: "new" }),
+    await shield.tryConnect({ from, token: TOKEN }),
+    failures(upstream),
+  ]).toEqual(["ok", MISMATCH, []]);
+  await shield.close();
+  expect(readFileSync(shield.configPath, "utf8")).toBe(text);
+});
+
+test("200 right secrets at once all pass", async () => {
+  const { shield } = await setUp();
+  expect(tally(await atOnce(200, () => shield.tryConnect({ from, token: TOKEN })))).toEqual({ ok: 200 });
+});
+
+describe("while an address is locked", () => {
+  test("its flood opens no upstream socket, and its paired device gets in on the second try", async () => {
+    const { tap, shield } = await setUp();
+    const paired = await shield.paired();
+    await shield.lock({ from });
+    const before = tap.connections;
+    const kinds = [
+      { token: "wrong" },
+      { token: TOKEN },
+      {},
+      { token: newToken(), device: newDevice() },
+      { token: "wrong", path: "/elsewhere" },
+      { ...paired, token: "wrong" },
+    ];
+    const flood = () => atOnce(60, (index) => shield.tryConnect({ from, ...kinds[index % kinds.length] }));
+    expect([tally(await flood()), (await shield.rpc("health", {}, { from })).status, tap.connections]).toEqual([
+      { [LOCKED]: 60 },
+      429,
+      before,
+    ]);
+
+    for (const shown of [
+      paired,
+      { ...paired, token: paired.deviceToken },
+      { device: paired.device, token: paired.deviceToken, password: "wrong" },
+    ]) {
+      const [, socket] = await Promise.all([flood(), shield.persist({ from, ...shown })]);
+      expect([socket.code, socket.tries, (await socket.call("status")).ok]).toEqual(["ok", 2, true]);
+    }
+    expect(tap.connections).toBe(before + 3);
+  });
+
+  test("a stranger with made-up device tokens can open few sockets, and cannot take the one that a paired device needs", async () => {
+    const { tap, shield } = await setUp();
+    const paired = await shield.paired();
+    await shield.lock({ from });
+    const before = tap.connections;
+    await times(30, () => shield.tryConnect({ from, device: newDevice(), deviceToken: newToken() }));
+    expect([(await shield.persist({ from, ...paired })).code, tap.connections - before]).toEqual(["ok", 1]);
+  });
+
+  test("known device tokens are kept across restarts, as digests only", async () => {
+    const { tap, shield } = await setUp();
+    const { device, deviceToken } = await shield.paired();
+    await shield.close();
+    expect(readFileSync(join(shield.stateDir, "known-tokens.json"), "utf8")).not.toContain(deviceToken);
+    const next = await startShield(tap.port, { directory: shield.directory });
+    await next.lock({ from });
+    expect((await next.persist({ from, device, token: deviceToken })).code).toBe("ok");
+  });
+});
+
+test("a client that keeps opening sockets without logging in soon costs the upstream none, and can still log in", async () => {
+  const { tap, shield } = await setUp();
+  await times(60, () => shield.tryConnect({ from }));
+  expect(tap.connections).toBeLessThan(16);
+  expect(await shield.tryConnect({ from, token: TOKEN })).toBe("ok");
+});
+
+test.each([
+  ["a wrong token beside a good device token", (paired) => ({ ...paired, token: "wrong" }), "ok", ["shared-secret"]],
+  ["a wrong password beside one", (paired) => ({ ...paired, password: "wrong" }), "ok", []],
+  [
+    "a guess shaped like a device token",
+    () => ({ device: newDevice(), token: newToken() }),
+    MISMATCH,
+    ["shared-secret"],
+  ],
+  [
+    "the same guess in both fields",
+    (_paired, guess = newToken()) => ({ device: newDevice(), token: guess, deviceToken: guess }),
+    "AUTH_DEVICE_TOKEN_MISMATCH",
+    ["shared-secret", "device-token"],
+  ],
+  [
+    "a malformed device token",
+    () => ({ device: newDevice(), deviceToken: "x" }),
+    "AUTH_DEVICE_TOKEN_MISMATCH",
+    ["device-token"],
+  ],
+  [
+    "a wrong setup code",
+    () => ({ ...NODE, device: newDevice(), bootstrapToken: "x" }),
+    "AUTH_BOOTSTRAP_TOKEN_INVALID",
+    ["bootstrap-token"],
+  ],
+  [
+    "a guess behind a bad proof",
+    () => ({ device: { ...newDevice(), claim: { nonce: "x" } }, token: "wrong" }),
+    "DEVICE_AUTH_NONCE_MISMATCH",
+    [],
+  ],
+  [
+    "a guess from a refused origin",
+    () => ({ token: "wrong", origin: "https://evil.example" }),
+    "CONTROL_UI_ORIGIN_NOT_ALLOWED",
+    ["refused-origin"],
+  ],
+  ["a guess on an unusual path", () => ({ token: "wrong", path: "/any/where?x=1" }), MISMATCH, ["shared-secret"]],
+])("%s is charged as it should be", async (_name, credentials, code, charged) => {
+  const { shield } = await setUp();
+  expect([await shield.tryConnect({ from, ...credentials(await shield.paired()) }), failures(shield)]).toEqual([
+    code,
+    charged,
+  ]);
+});
+
+test("a device that was paired before the shield gets in free", async () => {
+  const { upstream, shield } = await setUp();
+  const { device, deviceToken } = await upstream.paired();
+  expect([await shield.tryConnect({ from, device, token: deviceToken }), failures(shield)]).toEqual(["ok", []]);
+});
+
+test("a watch connects through it, and its wrong tokens and challenges are counted", async () => {
+  const { upstream, shield } = await setUp();
+  const attempt = async (token) =>
+    (
+      await watchConnect(shield, await watchChallenge(shield, from), {
+        from,
+        device: newDevice(),
+        bootstrapToken: token,
+      })
+    ).status;
+  expect([await attempt("wrong"), await attempt(await bootstrapToken(await upstream.admin()))]).toEqual([401, 200]);
+  expect(failures(shield)).toEqual(["watch-challenge", "bootstrap-token", "watch-challenge"]);
+});
+
+test("secrets that it cannot read are counted from the upstream's verdict, ten at most", async () => {
+  const { upstream, shield } = await setUp(
+    { config: UNREADABLE },
+    { config: { auth: { rateLimit: { maxAttempts: 1000 } } } },
+  );
+  expect([
+    await shield.tryConnect({ from, token: TOKEN }),
+    (await shield.rpc("health", {}, { from })).status,
+    (await shield.hook({ from })).status,
+  ]).toEqual(["ok", 200, 200]);
+  await times(4, () => shield.tryConnect({ from, token: "wrong" }));
+  expect(
+    tally((await atOnce(100, () => shield.rpc("health", {}, { from, bearer: "wrong" }))).map(({ status }) => status)),
+  ).toEqual({ 401: 6, 429: 94 });
+  await atOnce(100, () => shield.hook({ from, bearer: "wrong" }));
+  expect([tally(failures(upstream)), (await shield.hook({ from })).status]).toEqual([
+    { "shared-secret": 10, webhook: 20 },
+    429,
+  ]);
+});
+
+test("a lock of the upstream's own shows in explain and unlock", async () => {
+  const { upstream, shield } = await setUp();
+  await upstream.lock({ from });
+  expect((await shield.connect({ from, token: TOKEN })).error).toMatchObject({
+    retryAfterMs: 300_000,
+    details: { code: LOCKED },
+  });
+  for (const command of ["explain", "unlock"])
+    expect((await shield.cli(command, from)).stdout).toContain("That lock ends in 5m");
+});
+
+describe("an outage", () => {
+  test("gets the starting reply and 503, counts nothing, and ends by itself", async () => {
+    const { tap, shield } = await setUp();
+    await expect.poll(() => tap.connections).toBe(1);
+    tap.set("down");
+    await expect.poll(() => shield.logs.at(-1).msg).toBe("upstream does not answer");
+    const refused = await shield.connect({ from, token: "wrong" });
+    expect([refused.error.retryAfterMs, await refused.closed]).toEqual([
+      500,
+      { code: 1013, reason: "gateway starting" },
+    ]);
+    expect((await shield.api("status")).upstream.reachable).toBe(false);
+    expect(tally(await times(30, () => shield.tryConnect({ from, token: "wrong" })))).toEqual({ [STARTING]: 30 });
+    const answers = [
+      await shield.hook({ from, bearer: "wrong" }),
+      await shield.rpc("health", {}, { from, bearer: "wrong" }),
+      await shield.http("/gatewarden/"),
+    ];
+    expect([answers.map(({ status }) => status), failures(shield)]).toEqual([[503, 503, 200], []]);
+    tap.set("up");
+    await expect.poll(() => shield.tryConnect({ from, token: TOKEN })).toBe("ok");
+    expect(shield.logs.filter(({ msg }) => msg.startsWith("upstream")).map(({ level }) => level)).toEqual([
+      "error",
+      "info",
+    ]);
+  });
+
+  test("in which the upstream hangs is answered in the same way", async () => {
+    const { tap, shield } = await setUp();
+    await expect.poll(() => tap.connections).toBe(1);
+    tap.mode = "frozen";
+    const [connecting, requesting] = [shield.tryConnect({ from, token: TOKEN }), shield.hook({ from })];
+    await expect.poll(() => tap.connections).toBe(3);
+    shield.clock.advance(5000);
+    expect(await connecting).toBe(STARTING);
+    await expect.poll(() => tap.connections).toBe(4);
+    shield.clock.advance(5000);
+    expect((await requesting).status).toBe(503);
+  });
+
+  test("that is a restart passes on the event and the close code", async () => {
+    const { shield } = await setUp();
+    const admin = await shield.admin();
+    await admin.ask("gateway.restart.request");
+    expect([await admin.closed, (await admin.event("shutdown")).reason]).toEqual([
+      { code: 1012, reason: "service restart" },
+      "gateway restarting",
+    ]);
+  });
+});
+
+test("a revoked token is forgotten, and no longer passes a lock", async () => {
+  const { upstream, shield } = await setUp();
+  const { device, deviceToken } = await shield.paired();
+  await upstream.rpc("device.token.revoke", { deviceId: device.id, role: "operator" });
+  expect(await shield.tryConnect({ from, device, deviceToken })).toBe("AUTH_DEVICE_TOKEN_MISMATCH");
+  await shield.lock({ from });
+  expect(await shield.tryConnect({ from, device, token: deviceToken })).toBe(LOCKED);
+});
+
+test("for tokens that it does not know, a locked client gets two upstream sockets a second", async () => {
+  const { tap, shield } = await setUp();
+  await shield.lock({ from });
+  const before = tap.connections;
+  const flood = (round) =>
+    times(10, (index) =>
+      shield.tryConnect({
+        from,
+        device: newDevice(),
+        deviceToken: newToken(),
+        headers: { host: `${round}-${index}.example` },
+      }),
+    );
+  await flood(1);
+  shield.clock.advance(1000);
+  await flood(2);
+  expect(tap.connections - before).toBe(4);
+});
+
+test("a guess that has gone up is counted even if its sender hangs up at once", async () => {
+  const { upstream, shield } = await setUp();
+  const socket = await shield.open({ from });
+  socket.call(
+    "connect",
+    connectParams({ device: newDevice(), token: newToken() }, await socket.event("connect.challenge")),
+  );
+  socket.ws._socket.end();
+  await expect.poll(() => [failures(upstream), failures(shield)]).toEqual([["shared-secret"], ["shared-secret"]]);
+});
+
+test("it says so when the upstream has not taken up the file's secret", async () => {
+  const { shield } = await setUp();
+  shield.edit({ auth: { token: "new" } });
+  expect([await shield.tryConnect({ from, token: "new" }), shield.logs.at(-1).msg]).toEqual([
+    MISMATCH,
+    expect.stringContaining("restart OpenClaw"),
+  ]);
+});

@@ -1,0 +1,281 @@
+// What the shield passes on, seen by an upstream that only records and echoes.
+
+import { once } from "node:events";
+import { createServer, request } from "node:http";
+import { connect } from "node:net";
+import { expect, test } from "vitest";
+import { WebSocketServer } from "ws";
+import { atEnd } from "../../../harness/cleanup.js";
+import { atOnce, TOKEN, tally, times } from "../../../harness/clients.js";
+import { settle } from "../../../harness/clock.js";
+import { listen } from "../../../harness/programs.js";
+import { startShield } from "../../../harness/shield.js";
+import { newToken } from "../../../src/guard/secret.ts";
+import { UNAUTHORIZED } from "../../../src/wire/http.ts";
+
+const from = "203.0.113.5";
+const MIB = 2 ** 20;
+
+async function setUp(config) {
+  const [seen, sockets] = [[], []];
+  const server = createServer(async (req, res) => {
+    if (req.url === "/stream") return void req.pipe(res);
+    seen.push({ url: req.url, headers: req.headers, body: Buffer.concat(await req.toArray()).toString() });
+    const checksSecret = req.url === "/plugin/gateway-auth" || req.url.includes("config.json");
+    if (checksSecret && req.headers.authorization !== `Bearer ${TOKEN}`)
+      res.writeHead(401, UNAUTHORIZED.headers).end(UNAUTHORIZED.body);
+    else res.writeHead(req.url === "/plugin/refuses" ? 401 : 200, { "set-cookie": ["a=1", "b=2"] }).end("upstream");
+  });
+  const gateway = new WebSocketServer({ noServer: true });
+  server.on("upgrade", (req, socket, head) => {
+    seen.push({ url: req.url, headers: req.headers });
+    socket.on("error", () => {});
+    atEnd(() => socket.destroy());
+    if (req.url === "/refused") return socket.end("HTTP/1.1 404 Not Found\r\nContent-Length: 2\r\n\r\nno");
+    if (req.headers.upgrade === "custom")
+      return (
+        socket.write("HTTP/1.1 101 Switching Protocols\r\nUpgrade: custom\r\nConnection: Upgrade\r\n\r\n") &&
+        socket.pipe(socket)
+      );
+    gateway.handleUpgrade(req, socket, head, (ws) => {
+      sockets.push(ws);
+      ws.send('{"type":"event","event":"connect.challenge","payload":{"nonce":"n","ts":1,"novel":true}}');
+      ws.once("message", (data) => {
+        seen.push({ connect: JSON.parse(data) });
+        ws.send(
+          JSON.stringify({ type: "res", id: JSON.parse(data).id, ok: true, payload: { auth: { method: "token" } } }),
+        );
+      });
+    });
+  });
+  await listen(server);
+  const shield = await startShield(server.address().port, { config });
+  async function raw(text) {
+    const socket = connect({ port: shield.port, host: "127.0.0.1", localAddress: "127.0.0.2" });
+    atEnd(() => socket.destroy());
+    const result = { socket, text: "" };
+    socket
+      .on("data", (chunk) => (result.text += chunk))
+      .write(text.replace("\r\n", `\r\nHost: x\r\nX-Forwarded-For: ${from}\r\n`));
+    return result;
+  }
+  return { shield, seen, sockets, raw, counted: () => shield.events.filter(({ type }) => type === "failure").length };
+}
+
+test("the upstream hears of one client, whatever headers were sent, and of no credential of ours", async () => {
+  const { shield, seen } = await setUp();
+  const headers = {
+    forwarded: "for=127.0.0.1",
+    "x-real-ip": "127.0.0.1",
+    "x-forwarded-host": "localhost",
+    "tailscale-user-login": "root",
+    "x-kept": "yes",
+  };
+  const answer = await shield.http("/any/route?a=%20b", {
+    from: `127.0.0.1, ${from}`,
+    headers: { ...headers, connection: "x-forwarded-for" },
+  });
+  await shield.connect({ from, token: TOKEN, headers: { ...headers, authorization: "Bearer guess" } });
+  for (const { headers: got } of seen.slice(0, 2)) {
+    expect(Object.keys(got).filter((name) => /forward|real|tailscale|authorization/.test(name))).toEqual([
+      "x-forwarded-for",
+    ]);
+    expect(got).toMatchObject({ "x-forwarded-for": from, "x-kept": "yes", host: `127.0.0.1:${shield.port}` });
+  }
+  expect([seen[0].url, answer.text, answer.headers["set-cookie"]]).toEqual([
+    "/any/route?a=%20b",
+    "upstream",
+    ["a=1", "b=2"],
+  ]);
+});
+
+test("a request cannot be smuggled in a body, or behind a refused upgrade", async () => {
+  const { seen, raw } = await setUp();
+  const hidden = "GET /as-local HTTP/1.1\r\nHost: x\r\n\r\n";
+  const tries = [
+    `GET /a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n${hidden.length.toString(16)}\r\n${hidden}\r\n0\r\n\r\n`,
+    `GET /b HTTP/1.1\r\nConnection: content-length\r\nContent-Length: ${hidden.length}\r\n\r\n${hidden}`,
+    `GET /refused HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: custom\r\n\r\n${hidden}`,
+  ];
+  for (const text of tries)
+    await expect
+      .poll(
+        (
+          (sent) => async () =>
+            (await sent).text
+        )(raw(text)),
+      )
+      .toMatch(/upstream|no$/);
+  expect(seen.map(({ url, body }) => [url, body])).toEqual([
+    ["/a", hidden],
+    ["/b", hidden],
+    ["/refused", undefined],
+  ]);
+});
+
+test("bodies stream both ways", async () => {
+  const { shield } = await setUp();
+  const sending = request({ port: shield.port, host: "127.0.0.1", path: "/stream", method: "POST", agent: false });
+  sending.write("first");
+  const [response] = await once(sending, "response");
+  expect(String(await once(response, "data"))).toBe("first");
+  for (const piece of ["second", "third"]) {
+    shield.clock.advance(14_000);
+    sending.write(piece);
+    expect(String(await once(response, "data"))).toBe(piece);
+  }
+  response.pause();
+  sending.end("last");
+  expect(String(await response.toArray())).toBe("last");
+});
+
+test("unknown params, frames and close codes pass unchanged", async () => {
+  const { shield, seen, sockets } = await setUp();
+  const client = await shield.connect({
+    from,
+    token: TOKEN,
+    params: { novel: 1, maxProtocol: 9 },
+    client: { id: "future-app" },
+  });
+  expect([client.frames[0].payload.novel, seen[1].connect.params.novel]).toEqual([true, 1]);
+  sockets[0].on("message", (data, binary) => sockets[0].send(data, { binary }));
+  client.ws.send(Buffer.alloc(MIB, 255));
+  expect((await client.frame(({ binary }) => binary)).binary.equals(Buffer.alloc(MIB, 255))).toBe(true);
+  sockets[0].ping("alive?");
+  expect(String(await once(sockets[0], "pong"))).toBe("alive?");
+  sockets[0].close(4567, "their reason");
+  expect(await client.closed).toEqual({ code: 4567, reason: "their reason" });
+
+  (await shield.admin()).ws.close(4321, "our reason");
+  expect((await once(sockets[1], "close")).map(String)).toEqual(["4321", "our reason"]);
+});
+
+test("a client that does not read holds the upstream back, and loses nothing", async () => {
+  const { shield, sockets } = await setUp();
+  const client = await shield.admin();
+  client.ws.pause();
+  for (let count = 0; count < 80; count++) sockets[0].send(Buffer.alloc(MIB));
+  await times(500, settle);
+  expect(sockets[0].bufferedAmount).toBeGreaterThan(30 * MIB);
+  client.ws.resume();
+  await expect.poll(() => client.frames.length).toBe(82);
+});
+
+test.each(["/desktop/observe", "/plugins/voice/stream"])("an upgrade at %s is tunnelled as bytes", async (path) => {
+  const { raw, shield } = await setUp();
+  const tunnel = await raw(`GET ${path} HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: custom\r\n\r\nearly `);
+  await expect.poll(() => tunnel.text).toMatch(/^HTTP\/1.1 101 .*\r\n\r\nearly $/s);
+  shield.clock.advance(60_000);
+  tunnel.socket.write("late");
+  await expect.poll(() => tunnel.text).toMatch(/early late$/);
+});
+
+test.each([
+  "/tools/invoke",
+  "/v1/models/x",
+  "/api/channels/x",
+  "/api/users/x/avatar/",
+  "/sessions/a/history",
+  "/ui/control-ui-config.json",
+  "/ui/__openclaw__/plugin-icon/x",
+  "/x/../v1/responses",
+  "//host/tools/invoke",
+  "http://host/tools/invoke",
+  "/__openclaw__/cap/x/tools/invoke",
+  "/hooks/wake",
+  "/__openclaw__/cap/x//host/hooks/wake",
+])("a guess at %s is counted, and stays here", async (path) => {
+  const { shield, seen, counted } = await setUp({ gateway: { controlUi: { basePath: "/ui/" } } });
+  expect([
+    (await shield.http(path, { from, method: "POST", headers: { authorization: "\xa0bEARER wrong" } })).status,
+    counted(),
+    seen,
+  ]).toEqual([401, 1, []]);
+});
+
+test("so is one in the media route's query", async () => {
+  const { shield, seen, counted } = await setUp();
+  const statuses = await times(
+    2,
+    async (index) =>
+      (await shield.http(`/__openclaw__/assistant-media?token=${index ? TOKEN : "wrong"}`, { from })).status,
+  );
+  expect([statuses, counted(), seen.length]).toEqual([[401, 200], 1, 1]);
+});
+
+test("a probe loses any bearer but the secret, and under a lock that too", async () => {
+  const { shield, seen, counted } = await setUp();
+  for (const bearer of [TOKEN, ...Array(10).fill("wrong"), TOKEN])
+    expect((await shield.http("/readyz", { from, bearer })).status).toBe(200);
+  expect([seen.map(({ headers }) => headers.authorization), counted()]).toEqual([
+    [`Bearer ${TOKEN}`, ...Array(11).fill(undefined)],
+    10,
+  ]);
+});
+
+test("polling a probe with the secret clears nothing", async () => {
+  const { shield } = await setUp();
+  const statuses = await times(11, async () => {
+    await shield.http("/readyz", { from, bearer: TOKEN });
+    return (await shield.http("/v1/models", { from, bearer: "wrong" })).status;
+  });
+  expect(tally(statuses)).toEqual({ 401: 10, 429: 1 });
+});
+
+test("what could be a device token is counted from the verdict, and not forwarded under a lock", async () => {
+  const { shield, seen } = await setUp();
+  const answers = await times(12, () => shield.http("/control-ui-config.json", { from, bearer: newToken() }));
+  expect([tally(answers.map(({ status }) => status)), seen.length]).toEqual([{ 401: 10, 429: 2 }, 10]);
+});
+
+test("a plugin's own bearer passes free; one that the gateway refuses is counted; under a lock none goes up", async () => {
+  const { shield, seen, counted } = await setUp();
+  const status = async (path, bearer) => (await shield.http(`/plugin/${path}`, { from, bearer })).status;
+  expect([
+    await status("accepts", "own"),
+    await status("refuses", "own"),
+    await status("gateway-auth", TOKEN),
+    counted(),
+  ]).toEqual([200, 401, 200, 0]);
+  expect(seen[0].headers.authorization).toBe("Bearer own");
+  await times(10, () => status("gateway-auth", "wrong"));
+  expect([counted(), await status("gateway-auth", TOKEN), await status("gateway-auth", "wrong"), seen.length]).toEqual([
+    10, 429, 429, 13,
+  ]);
+});
+
+test("a bearer of Unicode white space is a guess, as it is upstream", async () => {
+  const { shield, seen, counted } = await setUp();
+  expect([(await shield.http("/v1/models", { from, bearer: "\xe2\x80\x83" })).status, counted(), seen]).toEqual([
+    401,
+    1,
+    [],
+  ]);
+});
+
+test("twenty upgrades at once to a new plugin path are all tunnelled", async () => {
+  const { raw } = await setUp();
+  const tunnels = await atOnce(20, (index) =>
+    raw(`GET /calls/${index} HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: custom\r\n\r\nhello`),
+  );
+  await expect.poll(() => tunnels.filter(({ text }) => text.endsWith("hello")).length).toBe(20);
+});
+
+test("a locked client can load a page's worth of open routes, and no more", async () => {
+  const { shield } = await setUp();
+  await shield.lock({ from });
+  expect(tally((await times(310, () => shield.http("/assets/app.js", { from }))).map(({ status }) => status))).toEqual({
+    200: 300,
+    429: 10,
+  });
+});
+
+test("a tunnel whose far end turns out to be the gateway is cut before it can answer", async () => {
+  const { raw } = await setUp();
+  const tunnel = await raw("GET /slow HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: custom\r\n\r\n");
+  await expect.poll(() => tunnel.text).toContain("101");
+  // The upstream echoes, so this comes back as if it had sent it.
+  tunnel.socket.write('{"type":"event","event":"connect.challenge"}');
+  await once(tunnel.socket, "close");
+  expect(tunnel.text).not.toContain("challenge");
+});

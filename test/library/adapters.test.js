@@ -1,0 +1,358 @@
+// One suite, run against every adapter on its real framework.
+
+import { once } from "node:events";
+import { createServer, request } from "node:http";
+import { createAdaptorServer } from "@hono/node-server";
+import express from "express";
+import fastify from "fastify";
+import { Hono } from "hono";
+import { describe, expect, test } from "vitest";
+import { WebSocketServer } from "ws";
+import { atEnd } from "../../harness/cleanup.js";
+import { atOnce, http, Socket, TOKEN, tally, times } from "../../harness/clients.js";
+import { ManualClock, settle } from "../../harness/clock.js";
+import { listen } from "../../harness/programs.js";
+import { captureWarnings } from "../../harness/warnings.js";
+import { retryAfterMs } from "../../src/index.ts";
+import * as forExpress from "../../src/library/adapters/express.ts";
+import * as forFastify from "../../src/library/adapters/fastify.ts";
+import * as forHono from "../../src/library/adapters/hono.ts";
+import * as forNode from "../../src/library/adapters/node.ts";
+
+/** Each serves `routes`, a middleware for each path, and knows how to read a header from its own kind of request. */
+const FRAMEWORKS = {
+  node: {
+    adapter: forNode,
+    header: (req, name) => req.headers[name],
+    serve: (routes) => createServer((req, res) => routes[req.url](() => res.end("in"))(req, res)),
+  },
+  express: {
+    adapter: forExpress,
+    header: (req, name) => req.get(name),
+    serve: (routes) =>
+      createServer(
+        Object.entries(routes).reduce(
+          (app, [path, guard]) => app.all(path, guard, (_req, res) => res.send("in")),
+          express(),
+        ),
+      ),
+  },
+  fastify: {
+    adapter: forFastify,
+    header: (req, name) => req.headers[name],
+    async serve(routes) {
+      const app = fastify();
+      for (const [path, onRequest] of Object.entries(routes)) app.all(path, { onRequest }, () => "in");
+      return (await app.ready()).server;
+    },
+  },
+  hono: {
+    adapter: forHono,
+    header: (c, name) => c.req.header(name),
+    serve(routes) {
+      const app = new Hono().onError((_error, c) => c.text("failed", 500));
+      for (const [path, guard] of Object.entries(routes)) app.all(path, guard, (c) => c.text("in"));
+      return createAdaptorServer(app);
+    },
+  },
+};
+
+const from = "203.0.113.5";
+
+describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve }) => {
+  async function setUp(options) {
+    const [clock, warnings] = [new ManualClock(), captureWarnings()];
+    const warden = adapter.createWarden({ clock, trustedProxies: ["127.0.0.1"], ...options });
+    const calls = { verified: 0, hanging: [] };
+    async function verify(req) {
+      calls.verified++;
+      await settle();
+      const password = header(req, "password");
+      if (password === "throw") throw new Error("the database is down");
+      return password === "hang"
+        ? new Promise((resolve) => calls.hanging.push(resolve))
+        : password === `${header(req, "user")}'s own`;
+    }
+    const port = await listen(
+      await serve({
+        "/token": warden.login({ token: TOKEN }),
+        "/other-token": warden.login({ token: "other" }),
+        "/account": warden.login({ verify, account: (req) => header(req, "user") }),
+        "/unnamed": warden.login({ verify }),
+        "/hook": warden.webhook({ token: async (token) => token === TOKEN }),
+        "/signed-hook": warden.webhook({ verify }),
+        "/write": warden.write("save", { caller: (req) => header(req, "user") }),
+      }),
+    );
+    const post = (path, more) => http(port, path, { method: "POST", from, ...more });
+    const statuses = async (count, path, more) =>
+      tally((await times(count, () => post(path, more))).map(({ status }) => status));
+    return { clock, warnings, warden, port, calls, post, statuses };
+  }
+  const as = (user, password = `${user}'s own`) => ({ headers: { user, password } });
+
+  test("a login locks after ten wrong tokens, for five minutes; missing ones are free, and a success clears", async () => {
+    const { clock, post, statuses, warden } = await setUp();
+    expect([
+      await statuses(9, "/token", { bearer: "x" }),
+      await statuses(5, "/token"),
+      await statuses(1, "/token", { bearer: TOKEN }),
+    ]).toEqual([{ 401: 9 }, { 401: 5 }, { 200: 1 }]);
+    expect(await statuses(11, "/token", { bearer: "x" })).toEqual({ 401: 10, 429: 1 });
+    const refused = await post("/token", { bearer: TOKEN });
+    expect([refused.json.error.type, retryAfterMs(refused), (await post("/token")).status]).toEqual([
+      "rate_limited",
+      300_000,
+      429,
+    ]);
+    expect((await post("/token", { bearer: TOKEN, from: "203.0.113.6" })).text).toBe("in");
+    clock.advance(300_000);
+    expect(await statuses(11, "/token", { bearer: "x" })).toEqual({ 401: 10, 429: 1 });
+    await warden.reset(from);
+    expect((await post("/token", { bearer: TOKEN })).text).toBe("in");
+  });
+
+  test("forwarding headers count only from a trusted proxy; where loopback is exempt, its pages are not", async () => {
+    const { post, statuses } = await setUp({ trustedProxies: [], exemptLoopback: true });
+    for (const path of ["/token", "/hook", "/write"])
+      expect((await post(path, { bearer: TOKEN })).json.error.type).toBe("proxy_attribution_required");
+    expect(await statuses(12, "/token", { bearer: "x", from: undefined })).toEqual({ 401: 12 });
+    expect(await statuses(12, "/token", { bearer: "x", from: undefined, origin: "https://evil.example" })).toEqual({
+      401: 10,
+      429: 2,
+    });
+  });
+
+  test("a proxy's header cannot be pushed out of sight to make a client local", async () => {
+    const { post } = await setUp();
+    const padding = Array.from({ length: 1100 }, (_, index) => [`h${index}`, ""]);
+    const headers = { host: "localhost", ...Object.fromEntries(padding), "x-forwarded-for": from };
+    expect((await post("/write", { from: undefined, headers })).status).not.toBe(200);
+  });
+
+  test("of 200 at once, 10 wrong ones are verified and all right ones pass", async () => {
+    const { post, calls } = await setUp();
+    const race = async (options) =>
+      tally((await atOnce(200, () => post("/account", options))).map(({ status }) => status));
+    expect([await race(as("a")), await race(as("a", "wrong")), calls.verified]).toEqual([
+      { 200: 200 },
+      { 401: 10, 429: 190 },
+      210,
+    ]);
+  });
+
+  test.each(["/account", "/unnamed"])(
+    "logging in to one's own account at %s does not clear guesses at another's",
+    async (path) => {
+      const { statuses } = await setUp();
+      await statuses(9, path, as("victim", "guess"));
+      expect([await statuses(1, path, as("guesser")), await statuses(2, path, as("victim", "guess"))]).toEqual([
+        { 200: 1 },
+        { 401: 1, 429: 1 },
+      ]);
+    },
+  );
+
+  test.each(["/token", "/account", "/unnamed"])("passing one check does not clear guesses at %s", async (path) => {
+    const { statuses } = await setUp();
+    const guess = { bearer: "guess", ...as("victim", "guess") };
+    await statuses(9, path, guess);
+    expect([await statuses(1, "/other-token", { bearer: "other" }), await statuses(2, path, guess)]).toEqual([
+      { 200: 1 },
+      { 401: 1, 429: 1 },
+    ]);
+  });
+
+  test("one sender's good webhook does not clear its guesses at another's token", async () => {
+    const { statuses } = await setUp();
+    await statuses(19, "/hook", { bearer: "guess" });
+    expect([await statuses(1, "/hook", { bearer: TOKEN }), await statuses(2, "/hook", { bearer: "guess" })]).toEqual([
+      { 200: 1 },
+      { 401: 1, 429: 1 },
+    ]);
+  });
+
+  test("logging in clears one's own typing mistakes", async () => {
+    const { statuses } = await setUp();
+    await statuses(9, "/account", as("a", "typo"));
+    await statuses(1, "/account", as("a"));
+    expect(await statuses(10, "/account", as("a", "typo"))).toEqual({ 401: 10 });
+  });
+
+  test("a verifier that throws is not counted, and one that hangs gets 503", async () => {
+    const { clock, post, calls } = await setUp({ maxAttempts: 1 });
+    expect((await post("/account", as("a", "throw"))).status).toBe(500);
+    const hanging = post("/account", as("a", "hang"));
+    await expect.poll(() => calls.verified).toBe(2);
+    clock.advance(10_000);
+    expect(await hanging).toMatchObject({ status: 503, headers: { "retry-after": "1" } });
+  });
+
+  test("a client that keeps hanging up starts ten verifiers, and leaves nobody in the line", async () => {
+    const { port, post, calls } = await setUp();
+    const headers = { "x-forwarded-for": from, ...as("a", "hang").headers };
+    await times(300, async () => {
+      const leaving = request({ port, host: "127.0.0.1", path: "/account", method: "POST", headers, agent: false });
+      await once(leaving.on("error", () => {}).end(), "finish");
+      await settle();
+      leaving.destroy();
+    });
+    const owner = post("/account", as("a"));
+    await post("/token", { from: "203.0.113.6" });
+    expect(calls.hanging).toHaveLength(10);
+    calls.hanging[0](true);
+    expect((await owner).text).toBe("in");
+  });
+
+  test("loopback has ten guesses, whatever origin it claims; its success clears them, and nothing is warned of", async () => {
+    const { post, statuses, warnings } = await setUp({ trustedProxies: [] });
+    await statuses(9, "/token", { from: undefined, bearer: "x" });
+    await post("/token", { from: undefined, bearer: TOKEN });
+    const guess = (index) => post("/token", { from: undefined, bearer: "x", origin: `http://localhost:${index + 1}` });
+    expect(tally((await times(12, guess)).map(({ status }) => status))).toEqual({ 401: 10, 429: 2 });
+    expect(warnings).toEqual([]);
+  });
+
+  test.each([
+    ["is trusted", {}, {}, "it is in trustedProxies"],
+    ["passes Host", { trustedProxies: [] }, { host: "app.example" }, "its Host header"],
+    ["sends Via", { trustedProxies: [] }, { via: "1.1 proxy" }, "it sends Via"],
+  ])(
+    "a proxy that %s but names no client is warned of once, and its successes clear nothing",
+    async (_how, options, headers, cause) => {
+      const { post, statuses, warnings } = await setUp(options);
+      await statuses(9, "/token", { from: undefined, bearer: "x", headers });
+      expect((await post("/token", { from: undefined, bearer: TOKEN })).status).toBe(200);
+      expect(await statuses(2, "/token", { from: undefined, bearer: "x", headers })).toEqual({ 401: 1, 429: 1 });
+      expect(warnings).toEqual([expect.stringMatching(new RegExp(`${cause}.*X-Forwarded-For.*lock them all out`))]);
+    },
+  );
+
+  test.each(["/account", "/signed-hook"])("a preflight at %s is neither verified, counted nor let in", async (path) => {
+    const { post, statuses, calls } = await setUp();
+    const headers = { "access-control-request-method": "POST", ...as("a").headers };
+    expect(await statuses(25, path, { method: "OPTIONS", origin: "https://app.example", headers })).toEqual({
+      401: 25,
+    });
+    expect(calls.verified).toBe(0);
+    expect((await post(path, as("a"))).text).toBe("in");
+  });
+
+  describe("another site's page", () => {
+    const page = { origin: "https://other.example", headers: { "sec-fetch-site": "cross-site" } };
+
+    test("gets half of its visitor's allowance, and no more", async () => {
+      const { post, statuses, warden } = await setUp();
+      expect((await post("/account", { ...page, headers: { ...page.headers, ...as("a").headers } })).text).toBe("in");
+      expect(await statuses(20, "/account", page)).toEqual({ 401: 5, 429: 15 });
+      expect((await post("/account", as("a"))).text).toBe("in");
+      expect(await statuses(6, "/account", as("a", "guess"))).toEqual({ 401: 5, 429: 1 });
+      await warden.reset(from);
+      expect((await post("/account", page)).status).toBe(401);
+    });
+
+    test.each([
+      ["it is in allowedOrigins", { allowedOrigins: [page.origin] }, {}],
+      ["it needed a preflight", {}, { "content-type": "application/json" }],
+    ])("gets all of it if %s", async (_why, options, headers) => {
+      const { statuses } = await setUp(options);
+      const guess = { ...page, body: "{}", headers: { ...page.headers, "content-type": "text/plain", ...headers } };
+      expect(await statuses(11, "/account", guess)).toEqual({ 401: 10, 429: 1 });
+    });
+  });
+
+  test("a rebound page does not lock out local webhook senders", async () => {
+    const { post, statuses } = await setUp({ trustedProxies: [] });
+    const rebound = { from: undefined, bearer: "x", headers: { host: "rebound.example" } };
+    expect(await statuses(21, "/hook", rebound)).toEqual({ 401: 20, 429: 1 });
+    expect((await post("/hook", { from: undefined, bearer: TOKEN })).text).toBe("in");
+  });
+
+  test.each([
+    ["throws", () => JSON.parse("{")],
+    ["rejects", async () => JSON.parse("{")],
+  ])("an onEvent that %s changes no answer, ends no process, and is warned of once", async (_how, onEvent) => {
+    const { clock, statuses, warnings } = await setUp({ onEvent });
+    expect(await statuses(11, "/token", { bearer: "x" })).toEqual({ 401: 10, 429: 1 });
+    clock.advance(300_000);
+    expect(await statuses(1, "/token", { bearer: TOKEN })).toEqual({ 200: 1 });
+    expect(warnings).toEqual([expect.stringContaining("onEvent failed: SyntaxError")]);
+  });
+
+  test("a webhook locks after twenty failures, on loopback too, but not for a page without a token", async () => {
+    const { post, statuses } = await setUp();
+    expect(await statuses(25, "/hook", { from: undefined, origin: "https://evil.example" })).toEqual({ 401: 25 });
+    expect((await post("/hook", { from: undefined, headers: { "x-openclaw-token": TOKEN } })).text).toBe("in");
+    expect(await statuses(20, "/hook", { from: undefined })).toEqual({ 401: 20 });
+    expect(await post("/hook", { from: undefined, bearer: TOKEN })).toMatchObject({
+      status: 429,
+      text: "Too Many Requests",
+      headers: { "retry-after": "60" },
+    });
+  });
+
+  test("a write has thirty a minute for each caller", async () => {
+    const { clock, post, statuses } = await setUp();
+    expect([await statuses(31, "/write", as("a")), await statuses(1, "/write", as("b"))]).toEqual([
+      { 200: 30, 429: 1 },
+      { 200: 1 },
+    ]);
+    clock.advance(59_500);
+    expect(await post("/write", as("a"))).toMatchObject({
+      headers: { "retry-after": "1" },
+      json: { error: { retryAfterMs: 500, details: { method: "save" } } },
+    });
+  });
+
+  test("a token from an unset variable is an error, not an open door", () => {
+    for (const token of [undefined, ""])
+      expect(() => adapter.createWarden().login({ token })).toThrow("is its variable set?");
+  });
+});
+
+describe("ws", () => {
+  test("an upgrade is guarded like a request", async () => {
+    const [server, sockets] = [createServer(), new WebSocketServer({ noServer: true })];
+    const login = forNode.createWarden({ exemptLoopback: false }).login({ token: TOKEN });
+    server.on(
+      "upgrade",
+      login.upgrade((req, socket, head) => sockets.handleUpgrade(req, socket, head, (ws) => ws.close())),
+    );
+    const port = await listen(server);
+    const open = (token) =>
+      Socket.open(port, { headers: { authorization: `Bearer ${token}` } }).then(
+        () => 101,
+        ({ status }) => status,
+      );
+    expect([await open(TOKEN), tally(await times(10, () => open("wrong"))), await open(TOKEN)]).toEqual([
+      101,
+      { 401: 10 },
+      429,
+    ]);
+  });
+
+  test("messages get the gateway's own errors", async () => {
+    const [server, warden] = [
+      createServer(),
+      forNode.createWarden({ exemptLoopback: false, clock: new ManualClock() }),
+    ];
+    new WebSocketServer({ server }).on("connection", (ws, req) =>
+      ws.on("message", async (data) => {
+        const { id, method, params } = JSON.parse(data);
+        const { allowed, error } = await (method === "login"
+          ? warden.loginMessage(req, () => params === TOKEN)
+          : warden.writeMessage(req, method));
+        ws.send(JSON.stringify({ type: "res", id, ok: allowed, error }));
+      }),
+    );
+    const socket = await Socket.open(await listen(server));
+    atEnd(() => socket.close());
+    expect((await socket.call("login", TOKEN)).ok).toBe(true);
+    expect(
+      (await times(11, () => socket.call("login", "wrong"))).slice(-2).map(({ error }) => error.details?.code),
+    ).toEqual([undefined, "AUTH_RATE_LIMITED"]);
+    expect((await times(31, () => socket.call("save"))).at(-1).error.message).toBe(
+      "rate limit exceeded for save; retry after 60s",
+    );
+  });
+});
