@@ -18,5 +18,5 @@ export {
   type LockoutOptions,
 } from "./library/mechanisms.ts";
 export { type RetryOptions, retry, retryAfterMs } from "./library/retry/index.ts";
-export type { Outcome, Verifier } from "./limits/attempt.ts";
 export type { BudgetDecision, LockoutDecision } from "./limits/decision.ts";
+export type { Outcome, Verifier } from "./limits/verify.ts";

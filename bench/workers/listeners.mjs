@@ -8,17 +8,17 @@ import { clientFromKey } from "../../dist/identity/client.js";
 
 const guard = new Guard();
 if (process.argv[2] === "listening")
-  for (const { hear } of [new EventLog(() => {}, guard.clock), new History(guard.clock), new Metrics()])
-    guard.listen(hear);
+  for (const { record } of [new EventLog(() => {}, guard.clock), new History(guard.clock), new Metrics()])
+    guard.reporter.listen(record);
 for (let count = 0; count < 10; count++)
-  guard.recordFailure({ scope: "shared-secret", client: clientFromKey("203.0.113.5"), route: "rpc" });
+  guard.attempt({ scope: "shared-secret", client: clientFromKey("203.0.113.5"), route: "rpc" }, () => false);
 
 process.on("message", ({ count }) => {
   if (!count) return;
   const started = globalThis.cpuMicroseconds();
   for (let done = 0; done < count; done++) {
     const client = clientFromKey("203.0.113.5");
-    guard.refuse(guard.lockOn("shared-secret", client), client, "rpc");
+    guard.reportRefusal(guard.lockOn(client, "shared-secret"), { client, route: "rpc" });
   }
   process.send((globalThis.cpuMicroseconds() - started) / count);
 });

@@ -8,7 +8,7 @@ import { StateDirectory } from "../storage/state-directory.ts";
 const CONNECT_PATIENCE_MS = 20_000;
 
 /** The translator's way to the gateway. It connects when it is needed, so it outlives any number of restarts. */
-export class GatewayLink {
+export class ReconnectingGateway {
   readonly #remote: RemoteOptions;
   readonly #options: ConnectOptions;
   readonly #closing = new AbortController();

@@ -5,7 +5,7 @@ import { VERSION } from "../common/version.ts";
 import type { RemoteOptions } from "../gateway-client/endpoint.ts";
 import { explainError } from "../gateway-client/explain-error.ts";
 import { chatInput, textOf } from "./content.ts";
-import { GatewayLink } from "./reconnecting-gateway.ts";
+import { ReconnectingGateway } from "./reconnecting-gateway.ts";
 import { failure, type Session, Sessions, sessionIdOf } from "./sessions.ts";
 import { Turn } from "./turn.ts";
 
@@ -63,14 +63,14 @@ function explained(error: unknown): never {
 
 class Translator {
   readonly #sessions: Sessions;
-  readonly #link: GatewayLink;
+  readonly #gateway: ReconnectingGateway;
   readonly #turns = new Map<unknown, Turn>();
   #warn: TranslatorOptions["warn"] | undefined;
 
   constructor(options: TranslatorOptions) {
     this.#sessions = new Sessions(options.clock ?? systemClock);
     this.#warn = options.warn;
-    this.#link = new GatewayLink(options, {
+    this.#gateway = new ReconnectingGateway(options, {
       onEvent: (event, payload) => this.#route(event, Object(payload)),
       onClose: (why) => {
         for (const turn of this.#turns.values())
@@ -81,7 +81,7 @@ class Translator {
 
   initialize(): acp.InitializeResponse {
     // Begun now, and not waited for, so that a pairing request is already filed when the user needs it.
-    this.#link.get().catch((error) => this.#warn?.(explainError(error)));
+    this.#gateway.get().catch((error) => this.#warn?.(explainError(error)));
     return {
       protocolVersion: acp.PROTOCOL_VERSION,
       agentInfo: { name: "gatewarden", version: VERSION },
@@ -110,7 +110,7 @@ class Translator {
 
   async load(params: acp.LoadSessionRequest, client: acp.AgentContext): Promise<acp.LoadSessionResponse> {
     const { id: sessionId, key } = this.open(params, "loadSession");
-    const gateway = await this.#link.get();
+    const gateway = await this.#gateway.get();
     const history = await gateway.requestIfServed<{ messages?: { role?: string }[] }>("sessions.get", { key });
     for (const message of history?.messages ?? []) {
       const [sessionUpdate, text] = [HISTORY_CHUNKS.get(message.role), textOf(message)];
@@ -127,7 +127,7 @@ class Translator {
   async list({ cwd, cursor }: acp.ListSessionsRequest): Promise<acp.ListSessionsResponse> {
     if (cursor && !/^\d{1,9}$/.test(cursor))
       throw acp.RequestError.invalidParams({ cursor }, "that is not a cursor from session/list");
-    const gateway = await this.#link.get();
+    const gateway = await this.#gateway.get();
     const params = { limit: LIST_PAGE_SIZE, offset: cursor ? Number(cursor) : undefined };
     const page = (await gateway.requestIfServed<SessionPage>("sessions.list", params)) ?? {};
 
@@ -166,7 +166,7 @@ class Translator {
     session.turn = turn;
     this.#turns.set(turn.runId, turn);
     signal.addEventListener("abort", () => turn.cancel(), { once: true });
-    this.#link.get().then(
+    this.#gateway.get().then(
       (gateway) => turn.start(gateway, input),
       (error) => turn.fail(error),
     );
@@ -187,7 +187,7 @@ class Translator {
     for (const turn of this.#turns.values()) turn.cancel();
     // One turn of the loop lets the aborts go out before the socket closes.
     await new Promise(setImmediate);
-    this.#link.close();
+    this.#gateway.close();
   }
 
   #route(event: string, payload: Record<string, unknown>): void {

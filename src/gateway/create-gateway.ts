@@ -5,13 +5,13 @@ import { locateConfig, writeFirstConfig } from "../config/locate.ts";
 import { Guard } from "../guard/guard.ts";
 import { parseRanges } from "../identity/range.ts";
 import type { Scheduled } from "../limits/cooldown.ts";
-import type { Fleet } from "../limits/memory-store.ts";
+import type { Fleet } from "../limits/shared-state.ts";
 import { StateDirectory } from "../storage/state-directory.ts";
 import type { Backend } from "./edge/backend.ts";
-import { type Log, Site } from "./edge/context.ts";
+import { GatewayContext, type Log } from "./edge/context.ts";
 import { type Control, Lifecycle } from "./edge/lifecycle.ts";
 import { Listener } from "./edge/listener.ts";
-import { Edge } from "./edge/router.ts";
+import { Router } from "./edge/router.ts";
 import { EventLog } from "./operator/event-log.ts";
 import { History } from "./operator/history.ts";
 import { logTo } from "./operator/log.ts";
@@ -65,32 +65,37 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
   onClose(() => fleet?.close());
   const strict = options.observe ? "observe" : options.strict ? "enforce" : "off";
   const guard = new Guard({ clock: options.clock, strict, exempt: parseRanges(exempt, "--exempt"), shared: fleet });
-  const site = new Site(guard, log, settings);
+  const context = new GatewayContext(guard, log, settings);
   const { history, metrics } = listenTo(guard, options, log, onClose);
   fleet?.onAnnouncement((label) =>
     followUnlock(guard, label).catch((error) => log("error", "unlock not followed", { error: messageOf(error) })),
   );
 
   const makeBackend = await backendFor(options, config, state);
-  const url = () => `http://127.0.0.1:${site.port}`;
+  const url = () => `http://127.0.0.1:${context.port}`;
   const started = { config: path, strict: strict === "enforce", exempt, upstream, bind, trustedProxies };
-  const lifecycle = new Lifecycle(site, source, (control) => {
-    const backend = makeBackend(site, control);
-    const routes = operatorRoutes({ site, control, history, fleet, upstream: backend.upstream }, metrics);
+  const lifecycle = new Lifecycle(context, source, (control) => {
+    const backend = makeBackend(context, control);
+    const routes = operatorRoutes({ context, control, history, fleet, upstream: backend.upstream }, metrics);
     const onListening = () => {
-      log("info", "listening", { address: site.settings.hosts.join(","), port: site.port, config: path, upstream });
+      log("info", "listening", {
+        address: context.settings.hosts.join(","),
+        port: context.port,
+        config: path,
+        upstream,
+      });
       try {
         state.running.writeSync({
           url: url(),
-          adminToken: site.adminToken,
+          adminToken: context.adminToken,
           pid: process.pid,
-          started: { ...started, port: site.port },
+          started: { ...started, port: context.port },
         });
       } catch (error) {
         log("error", "the local commands will need --url and --token", { error: messageOf(error) });
       }
     };
-    return { backend, listener: new Listener(new Edge(site, backend, routes)), onListening };
+    return { backend, listener: new Listener(new Router(context, backend, routes)), onListening };
   });
   onClose(() => lifecycle.stop());
   await lifecycle.start();
@@ -101,7 +106,7 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
       return url();
     },
     get port() {
-      return site.port;
+      return context.port;
     },
     configPath: path,
     restart: (reason) => lifecycle.requestRestart(reason),
@@ -110,13 +115,13 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
 
 function listenTo(guard: Guard, { onEvent }: GatewayOptions, log: Log, onClose: (undo: Undo) => void) {
   const [eventLog, history, metrics] = [new EventLog(log, guard.clock), new History(guard.clock), new Metrics()];
-  guard.listen((event) => {
-    eventLog.hear(event);
-    history.hear(event);
-    metrics.hear(event);
+  guard.reporter.listen((event) => {
+    eventLog.record(event);
+    history.record(event);
+    metrics.record(event);
   });
   if (onEvent)
-    guard.listen(
+    guard.reporter.listen(
       neverThrowing("onEvent", onEvent, (error) => log("error", "onEvent failed", { error: messageOf(error) })),
     );
   onClose(history.stop);
@@ -139,12 +144,12 @@ async function backendFor(
   options: GatewayOptions,
   config: ConfigFile,
   state: StateDirectory,
-): Promise<(site: Site, control: Control) => Backend> {
+): Promise<(context: GatewayContext, control: Control) => Backend> {
   const { upstream, modules = [], hookOutput = process.stdout } = options;
   if (upstream !== undefined) {
     const { ShieldBackend } = await import("./shield/backend.ts");
-    return (site) => new ShieldBackend(site, upstream, state);
+    return (context) => new ShieldBackend(context, upstream, state);
   }
   const { EmbeddedBackend } = await import("./embedded/backend.ts");
-  return (site, control) => new EmbeddedBackend(site, control, { config, state, modules, hookOutput });
+  return (context, control) => new EmbeddedBackend(context, control, { config, state, modules, hookOutput });
 }

@@ -1,8 +1,6 @@
 import type { ReleaseCause } from "../limits/lockout.ts";
 import type { ScopeName } from "./policy.ts";
-
-/** Which of a scope's rules: the client's own, its group's, a warden's for other sites' pages, or strict mode's two. */
-export type RuleKind = "client" | "group" | "cross-origin" | "daily" | "global";
+import type { RuleKind } from "./rule.ts";
 
 interface AboutClient {
   readonly scope: ScopeName;

@@ -3,16 +3,19 @@ import { andThen, type Eventually } from "../common/eventually.ts";
 import { formatAddress } from "../identity/address.ts";
 import type { Client } from "../identity/client.ts";
 import type { Range } from "../identity/range.ts";
-import { type Outcome, type Turn, type Verifier, verifyInTurn, WRONG } from "../limits/attempt.ts";
 import { Budget } from "../limits/budget.ts";
 import type { Allowed, BudgetDecision, Refused } from "../limits/decision.ts";
-import type { Departure } from "../limits/departure.ts";
 import { type Key, textKey } from "../limits/key.ts";
-import { MemoryStore, type SharedState } from "../limits/memory-store.ts";
-import type { Locked, Slot, Store, Verdict } from "../limits/store.ts";
-import type { GuardEvent, GuardListener } from "./events.ts";
+import { Lockout } from "../limits/lockout.ts";
+import { MemoryStore } from "../limits/memory-store.ts";
+import type { SharedState } from "../limits/shared-state.ts";
+import type { Locked, Refusal, Slot, Store, Verdict } from "../limits/store.ts";
+import { type Outcome, type Verifier, verifyInSlot, WRONG } from "../limits/verify.ts";
+import type { Attempt } from "./attempt.ts";
 import { type AuthRateLimit, DEFAULT_RATE_LIMIT, MAX_KEYS, type ScopeName, WRITE_BUDGET } from "./policy.ts";
-import { type RuleClaim, Scope, type ScopeSettings, type StrictMode, type Topic } from "./scope.ts";
+import { Reporter } from "./reporter.ts";
+import type { Rule, RuleClaim } from "./rule.ts";
+import { Scope, type ScopeSettings, type StrictMode } from "./scope.ts";
 
 export interface GuardOptions {
   readonly rateLimit?: AuthRateLimit | undefined;
@@ -21,38 +24,26 @@ export interface GuardOptions {
   readonly maxKeys?: number | undefined;
   readonly clock?: Clock | undefined;
   readonly shared?: SharedState | undefined;
-  /** In a shared store, guards of one name count together. */
+  /** In Redis, guards of one name count together. */
   readonly name?: string | undefined;
 }
 
-/** One try at a credential. */
-export interface Attempt extends Topic {
-  readonly scope: ScopeName;
-  readonly client: Client;
-  readonly route: string;
-  readonly departure?: Departure | undefined;
-  /** Whether a success clears nothing: on a route that is polled, or where nobody says which account is tried. */
-  readonly keepsFailures?: boolean | undefined;
-}
-
-export type Lock = Locked<RuleClaim>;
-export type Refusal = Lock | Refused<"busy">;
-
-/** Decides who may try a credential or make a write, and tells its listeners what happened. */
+/** Decides who may try a credential or make a write. The gateway, the shield and the library each ask one. */
 export class Guard {
   readonly clock: Clock;
-  readonly local: MemoryStore;
+  readonly reporter = new Reporter();
+  /** This process's own counts. */
+  readonly memory: MemoryStore;
+  /** The counts that decide: `memory`, or Redis in front of it. */
   readonly store: Store;
   readonly #settings: ScopeSettings;
   readonly #scopes = new Map<ScopeName, Scope>();
   readonly #budgets = new Map<string, Budget>();
-  readonly #listeners: GuardListener[] = [];
-  #lastScope: Scope | undefined;
 
   constructor(options: GuardOptions = {}) {
     this.clock = options.clock ?? systemClock;
-    this.local = new MemoryStore(this.clock);
-    this.store = options.shared?.storeFor(this.local) ?? this.local;
+    this.memory = new MemoryStore(this.clock);
+    this.store = options.shared?.storeFor(this.memory) ?? this.memory;
     this.#settings = {
       rateLimit: options.rateLimit ?? DEFAULT_RATE_LIMIT,
       namedOrigins: new Set(),
@@ -60,11 +51,6 @@ export class Guard {
       strict: options.strict ?? "off",
       maxKeys: options.maxKeys ?? MAX_KEYS,
       prefix: options.name === undefined ? "" : `named:${encodeURIComponent(options.name)}:`,
-      local: this.local,
-      onRelease: (rule, key, cause) => {
-        if (this.#isHeard)
-          this.emit({ type: "release", scope: rule.scope, rule: rule.kind, key: rule.label(key), cause });
-      },
     };
   }
 
@@ -78,25 +64,19 @@ export class Guard {
   }
 
   scope(name: ScopeName): Scope {
-    return this.#lastScope?.name === name ? this.#lastScope : this.#findScope(name);
-  }
-
-  #findScope(name: ScopeName): Scope {
-    this.#lastScope = this.#scopes.get(name) ?? new Scope(name, this.#settings);
-    this.#scopes.set(name, this.#lastScope);
-    return this.#lastScope;
+    let scope = this.#scopes.get(name);
+    if (!scope) {
+      scope = new Scope(name, this.#settings, this.#createLockout);
+      this.#scopes.set(name, scope);
+    }
+    return scope;
   }
 
   budget(method: string): Budget {
     let budget = this.#budgets.get(method);
     if (!budget) {
-      budget = this.local.keep(
-        new Budget({
-          ...WRITE_BUDGET,
-          name: `${this.#settings.prefix}write:${method}`,
-          maxKeys: this.#settings.maxKeys,
-        }),
-      );
+      const { prefix, maxKeys } = this.#settings;
+      budget = this.memory.register(new Budget({ ...WRITE_BUDGET, name: `${prefix}write:${method}`, maxKeys }));
       this.#budgets.set(method, budget);
     }
     return budget;
@@ -106,74 +86,27 @@ export class Guard {
   configure(rateLimit: AuthRateLimit, namedOrigins: Iterable<string>): void {
     this.#settings.rateLimit = rateLimit;
     this.#settings.namedOrigins = new Set(namedOrigins);
-    for (const scope of this.#scopes.values()) {
-      for (const claim of scope.reconfigure(this.clock.now())) {
-        const key = claim.lockout.label(claim.key);
-        this.#emitLock(claim, {
-          scope: scope.name,
-          client: key,
-          address: claim.key.text === undefined ? formatAddress(claim.key) : "unknown",
-          route: "config",
-        });
-      }
+    for (const claim of [...this.#scopes.values()].flatMap((scope) => scope.reconfigure(this.clock.now()))) {
+      const { key } = claim;
+      this.reporter.lock(claim, { key, address: key.text === undefined ? key : undefined, route: "config" });
     }
   }
 
-  listen(listener: GuardListener): void {
-    this.#listeners.push(listener);
-  }
-
-  emit(event: GuardEvent): void {
-    for (const listener of this.#listeners) listener(event);
-  }
-
-  /** The lock that this process knows a client to be under. It asks no shared store, so a flood stays here. */
-  lockOn(scope: ScopeName, client: Client): Lock | undefined {
-    return this.local.lockOn(this.scope(scope).claimsOf(client));
-  }
-
-  check(scope: ScopeName, client: Client): Eventually<Allowed | Lock> {
-    return this.checkClaims(this.scope(scope).claimsOf(client));
-  }
-
-  checkClaims(claims: readonly RuleClaim[]): Eventually<Allowed | Lock> {
-    return claims.length > 0
-      ? this.store.check(claims)
-      : { allowed: true, remaining: this.#settings.rateLimit.maxAttempts };
-  }
-
-  /** Reports that a lock was the answer to a request. */
-  refuse<R extends Refusal>(refusal: R, client: Client, route: string): R {
-    if (refusal.reason === "locked") this.#emitRefusal(refusal.claim, refusal.retryAfterMs, client, route);
-    return refusal;
-  }
-
-  /** Checks, verifies and records in one step. */
+  /** Takes a slot, runs the verifier, and records its verdict. */
   attempt(attempt: Attempt, verify: Verifier): Eventually<Outcome> {
-    return andThen(this.begin(attempt), (turn) =>
-      turn.allowed
-        ? verifyInTurn(turn, verify, this.clock, attempt.departure)
-        : this.refuse(turn, attempt.client, attempt.route),
+    return andThen(this.takeSlot(attempt), (slot) =>
+      slot.allowed ? verifyInSlot(slot, verify, this.clock, attempt.departure) : this.reportRefusal(slot, attempt),
     );
   }
 
-  /** Answers a request that carries no credential: free, but a locked client is told of its lock. */
-  attemptWithNothing({ scope, client, route }: Attempt): Eventually<Exclude<Outcome, { allowed: true }>> {
-    return andThen(this.check(scope, client), (decision) =>
-      decision.allowed ? WRONG : this.refuse(decision, client, route),
+  /** A request without a credential is free, but a locked client is told of its lock. */
+  attemptWithoutCredential(attempt: Attempt): Eventually<Exclude<Outcome, { allowed: true }>> {
+    return andThen(this.check(this.scope(attempt.scope).claimsOf(attempt.client)), (decision) =>
+      decision.allowed ? WRONG : this.reportRefusal(decision, attempt),
     );
   }
 
-  /** Takes a slot for a caller that gives the verdict itself. A lock is not yet reported: see `refuse`. */
-  begin(attempt: Attempt): Eventually<Turn | Refusal> {
-    const scope = this.scope(attempt.scope);
-    const claims = scope.claimsOf(attempt.client, attempt);
-    return andThen(this.store.enter(claims, attempt.departure), (entry) =>
-      entry.allowed ? this.#turn(entry, scope, claims, attempt) : entry,
-    );
-  }
-
-  /** Counts a request in a scope that limits requests, not failures. Returns the refusal if it is over. */
+  /** For a scope that limits requests, not failures: counts one, and returns the refusal if it is over the limit. */
   countRequest(attempt: Attempt): Eventually<Refused | undefined> {
     return andThen(
       this.attempt(attempt, () => false),
@@ -181,92 +114,84 @@ export class Guard {
     );
   }
 
-  /** Counts a failure that was judged without a slot. */
-  recordFailure(attempt: Attempt): Eventually<unknown> {
-    const claims = this.scope(attempt.scope).claimsOf(attempt.client, attempt);
-    const locked = this.store.fail(claims);
-    return this.#isHeard ? this.#reportFailure(locked, claims, attempt) : locked;
+  /** For a caller that gives the verdict itself. If it answers with the refusal, it calls `reportRefusal`. */
+  takeSlot(attempt: Attempt): Eventually<Slot<RuleClaim> | Refusal<RuleClaim>> {
+    const scope = this.scope(attempt.scope);
+    const claims = scope.claimsOf(attempt.client, attempt);
+    return andThen(this.store.takeSlot(claims, attempt.departure), (slot) => {
+      if (!slot.allowed) return slot;
+      if (this.#settings.strict === "observe") this.#reportObservedLocks(claims, attempt);
+      return { allowed: true, end: (verdict) => this.#end(slot, verdict, scope, claims[0], attempt) };
+    });
   }
 
-  /** Clears a client's own count and lock in one scope. */
+  check(claims: readonly RuleClaim[]): Eventually<Allowed | Locked<RuleClaim>> {
+    const isExempt = claims.length === 0;
+    return isExempt ? { allowed: true, remaining: this.#settings.rateLimit.maxAttempts } : this.store.check(claims);
+  }
+
+  /** The longest lock on a client, if each of these scopes has one. It never asks Redis, so a flood stays here. */
+  lockOn(client: Client, ...scopes: ScopeName[]): Locked<RuleClaim> | undefined {
+    let longest: Locked<RuleClaim> | undefined;
+    for (const scope of scopes) {
+      const lock = this.memory.lockOn(this.scope(scope).claimsOf(client));
+      if (!lock) return undefined;
+      if (lock.retryAfterMs >= (longest?.retryAfterMs ?? 0)) longest = lock;
+    }
+    return longest;
+  }
+
+  /** Tells the listeners that a lock was the answer to a request, and returns the refusal. */
+  reportRefusal<R extends Refusal<RuleClaim>>(refusal: R, { client, route }: Pick<Attempt, "client" | "route">): R {
+    if (refusal.reason === "locked" && this.reporter.hasListeners) {
+      const key = this.scope(refusal.claim.lockout.rule.scope).keyOf(client);
+      this.reporter.refusal(refusal.claim, refusal.retryAfterMs, { key, address: client.address, route });
+    }
+    return refusal;
+  }
+
+  /** Clears a client's own counts and locks in one scope. Its group's stay. */
   reset(name: ScopeName, client: Client): Eventually<unknown> {
     const scope = this.scope(name);
-    return this.store.unlock(scope.own, scope.keyOf(client));
+    const cleared = scope.lockouts
+      .filter(({ rule }) => rule.clearsOnSuccess)
+      .map((lockout) => this.store.inspection.clear(lockout, scope.keyOf(client)));
+    return cleared.some((each) => each instanceof Promise) ? Promise.all(cleared) : cleared;
   }
 
   spendWrite(method: string, client: Client, deviceId?: string): Eventually<BudgetDecision> {
     const key: Key = deviceId === undefined ? client.address : textKey(`${deviceId}@${formatAddress(client.address)}`);
     return andThen(this.store.spend(this.budget(method), key), (decision) => {
-      if (decision.allowed || !this.#isHeard) return decision;
-      const address = formatAddress(client.address);
-      this.emit({
-        type: "write-refusal",
-        method,
-        key: key.text ?? address,
-        address,
-        retryAfterMs: decision.retryAfterMs,
-      });
+      if (decision.allowed || !this.reporter.hasListeners) return decision;
+      const [address, { retryAfterMs }] = [formatAddress(client.address), decision];
+      this.reporter.emit({ type: "write-refusal", method, key: key.text ?? address, address, retryAfterMs });
       return decision;
     });
   }
 
-  get #isHeard(): boolean {
-    return this.#listeners.length > 0;
-  }
-
-  #turn(slot: Slot<RuleClaim>, scope: Scope, claims: readonly RuleClaim[], attempt: Attempt): Turn {
-    if (this.#settings.strict === "observe") this.#reportObserved(scope, claims, attempt);
-    const end = (verdict: Verdict) => {
-      const { mayBeProxy } = attempt.client;
-      if (verdict === "right" && claims[0] && !mayBeProxy) scope.welcome(claims[0].key);
-      const locked = slot.leave(verdict === "right" && (attempt.keepsFailures || mayBeProxy) ? "free" : verdict);
-      return verdict === "wrong" && this.#isHeard ? this.#reportFailure(locked, claims, attempt) : locked;
-    };
-    return { allowed: true, end, failLate: () => this.recordFailure(attempt) };
-  }
-
-  #reportObserved(scope: Scope, claims: readonly RuleClaim[], { client, route }: Attempt): void {
-    for (const claim of claims) {
-      const spared = claim.lockout.kind === "global" && scope.isRegular(scope.keyOf(client));
-      const waitMs = claim.binding || spared ? 0 : claim.lockout.waitMs(claim.key, this.clock.now());
-      if (waitMs > 0) this.#emitRefusal(claim, waitMs, client, route);
-    }
-  }
-
-  #reportFailure(locked: Eventually<readonly RuleClaim[]>, claims: readonly RuleClaim[], attempt: Attempt) {
-    const own = claims[0];
-    if (!own) return locked;
+  #end(slot: Slot<RuleClaim>, verdict: Verdict, scope: Scope, own: RuleClaim | undefined, attempt: Attempt) {
+    const { client, route, keepsFailures } = attempt;
+    if (verdict === "right" && !client.mayBeProxy) scope.rememberLogin(client);
+    const locked = slot.end(verdict === "right" && (keepsFailures || client.mayBeProxy) ? "free" : verdict);
+    if (verdict !== "wrong" || !own || !this.reporter.hasListeners) return locked;
     return andThen(locked, (started) => {
-      const { scope, client, route } = attempt;
-      const about = { scope, client: own.lockout.label(own.key), address: formatAddress(client.address), route };
-      this.emit({ type: "failure", ...about });
-      for (const claim of started) this.#emitLock(claim, about);
+      const sender = { key: own.key, address: client.address, route };
+      this.reporter.failure(own.lockout.rule, sender);
+      for (const claim of started) this.reporter.lock(claim, sender);
+      return started;
     });
   }
 
-  #emitLock({ lockout, key }: RuleClaim, about: { scope: ScopeName; client: string; address: string; route: string }) {
-    const { kind: rule, observed } = lockout;
-    this.emit({ type: "lock", ...about, rule, key: lockout.label(key), lockoutMs: lockout.rule.lockoutMs, observed });
+  /** Under `--observe`, reports the locks that would have refused an attempt. */
+  #reportObservedLocks(claims: readonly RuleClaim[], attempt: Attempt): void {
+    for (const claim of claims) {
+      const { rule } = claim.lockout;
+      if (!rule.observed || (rule.kind === "global" && this.scope(rule.scope).hasLoggedIn(attempt.client))) continue;
+      const lock = this.memory.lockOn([{ ...claim, enforced: true }]);
+      if (lock) this.reportRefusal(lock, attempt);
+    }
   }
 
-  #emitRefusal({ lockout, key }: RuleClaim, retryAfterMs: number, from: Client, route: string): void {
-    if (!this.#isHeard) return;
-    const { scope, kind: rule, observed } = lockout;
-    const address = formatAddress(from.address);
-    const client = this.scope(scope).keyOf(from).text ?? address;
-    const label = rule === "client" ? client : lockout.label(key);
-    this.emit({ type: "refusal", scope, client, address, route, rule, key: label, retryAfterMs, observed });
-  }
-}
-
-/** A webhook without a token is a failure, unless it has an `Origin`: any web page can send one of those. */
-export function attemptWebhook(
-  guard: Guard,
-  attempt: Attempt,
-  token: string | undefined,
-  fromPage: boolean,
-  verify: (token: string) => ReturnType<Verifier>,
-): Eventually<Outcome> {
-  if (token === undefined && fromPage) return guard.attemptWithNothing(attempt);
-  return guard.attempt(attempt, () => token !== undefined && verify(token));
+  readonly #createLockout = (rule: Rule): Lockout<Rule> =>
+    this.memory.register(new Lockout(rule, (key, cause) => this.reporter.release(rule, key, cause)));
 }

@@ -25,18 +25,18 @@ export function isForwardingHeader(lowercaseName: string): boolean {
 export const MAX_HEADERS = 128;
 
 /** As much of a `node:http` request as tells who sent it. */
-export interface Arrival {
+export interface RequestHead {
   readonly socket: { readonly remoteAddress?: string | undefined };
   readonly headers: Headers;
   readonly rawHeaders?: readonly string[];
 }
 
-export function peerOf({ socket }: Pick<Arrival, "socket">): Address | undefined {
+export function peerOf({ socket }: Pick<RequestHead, "socket">): Address | undefined {
   return parseAddress(socket.remoteAddress ?? "");
 }
 
 /** Who sent a request, for every surface. `undefined` when that cannot be told, which the caller must refuse. */
-export function identify(request: Arrival, trust: ProxyTrust): Client | undefined {
+export function identify(request: RequestHead, trust: ProxyTrust): Client | undefined {
   const peer = (request.rawHeaders?.length ?? 0) < 2 * MAX_HEADERS ? peerOf(request) : undefined;
   return peer && attribute(peer, request.headers, trust);
 }

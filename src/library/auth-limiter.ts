@@ -1,12 +1,12 @@
 import { andThen } from "../common/eventually.ts";
 import { Guard } from "../guard/guard.ts";
 import type { AuthRateLimit, ScopeName } from "../guard/policy.ts";
-import type { RuleClaim } from "../guard/scope.ts";
+import type { RuleClaim } from "../guard/rule.ts";
 import { clientFromKey } from "../identity/client.ts";
-import type { Outcome, Verifier } from "../limits/attempt.ts";
 import type { LockoutDecision } from "../limits/decision.ts";
 import { departureOnAbort } from "../limits/departure.ts";
-import type { SharedState } from "../limits/memory-store.ts";
+import type { SharedState } from "../limits/shared-state.ts";
+import type { Outcome, Verifier } from "../limits/verify.ts";
 import { checkNames, checkText, maxKeysFrom, RATE_LIMIT_OPTIONS, rateLimitFrom, type TableOptions } from "./options.ts";
 import { nothing, plain } from "./results.ts";
 
@@ -62,7 +62,7 @@ export function authLimiterOver(options: AuthLimiterOptions, shared?: SharedStat
   }
 
   return {
-    check: (key: string, scope: ScopeName = DEFAULT_SCOPE) => andThen(guard.checkClaims(claimsOf(key, scope)), plain),
+    check: (key: string, scope: ScopeName = DEFAULT_SCOPE) => andThen(guard.check(claimsOf(key, scope)), plain),
     recordFailure: (key: string, scope: ScopeName = DEFAULT_SCOPE) =>
       andThen(store.fail(claimsOf(key, scope)), nothing),
     reset: (key: string, scope: ScopeName = DEFAULT_SCOPE) =>

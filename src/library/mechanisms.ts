@@ -3,14 +3,15 @@
 import { neverThrowing } from "../common/callbacks.ts";
 import { type Clock, systemClock } from "../common/clock.ts";
 import { andThen } from "../common/eventually.ts";
-import { type Outcome, type Verifier, verifyInTurn } from "../limits/attempt.ts";
 import { Budget, type BudgetNumbers } from "../limits/budget.ts";
 import { Cooldown, type CooldownOptions, type Scheduled } from "../limits/cooldown.ts";
 import type { BudgetDecision, LockoutDecision } from "../limits/decision.ts";
 import { departureOnAbort } from "../limits/departure.ts";
 import { textKey } from "../limits/key.ts";
 import { Lockout, type LockoutNumbers } from "../limits/lockout.ts";
-import { MemoryStore, type SharedState } from "../limits/memory-store.ts";
+import { MemoryStore } from "../limits/memory-store.ts";
+import type { SharedState } from "../limits/shared-state.ts";
+import { type Outcome, type Verifier, verifyInSlot } from "../limits/verify.ts";
 import { checkNames, checkNumber, checkText, maxKeysFrom, type TableOptions } from "./options.ts";
 import { nothing, plain } from "./results.ts";
 
@@ -75,43 +76,41 @@ export function createCooldown(
 }
 
 function storesFor({ clock = systemClock }: TableOptions, sharing: Sharing | undefined) {
-  const local = new MemoryStore(clock);
-  return { local, store: sharing?.state.storeFor(local) ?? local };
+  const memory = new MemoryStore(clock);
+  return { memory, store: sharing?.state.storeFor(memory) ?? memory };
 }
 
 export function lockoutOver(options: LockoutOptions, sharing?: Sharing) {
   checkNames(options, ["maxAttempts", "windowMs", "lockoutMs", "maxKeys", "clock"]);
-  const { local, store } = storesFor(options, sharing);
-  const lockout = local.keep(
+  const { memory, store } = storesFor(options, sharing);
+  const lockout = memory.register(
     new Lockout({
       name: `lockout:${sharing?.name}`,
       maxAttempts: checkNumber("maxAttempts", options.maxAttempts, LARGEST_COUNT),
       windowMs: checkNumber("windowMs", options.windowMs),
       lockoutMs: checkNumber("lockoutMs", options.lockoutMs),
       maxKeys: maxKeysFrom(options),
-      distinct: false,
-      forgiving: true,
+      countsSubjectOnce: false,
+      clearsOnSuccess: true,
     }),
   );
-  const claimsOf = (key: string) => [{ lockout, key: keyOf(key), subject: undefined, binding: true }];
+  const claimsOf = (key: string) => [{ lockout, key: keyOf(key), subject: undefined, enforced: true }];
   return {
     check: (key: string) => andThen(store.check(claimsOf(key)), plain),
     recordFailure: (key: string) => andThen(store.fail(claimsOf(key)), nothing),
-    reset: (key: string) => andThen(store.unlock(lockout, keyOf(key)), nothing),
+    reset: (key: string) => andThen(store.inspection.clear(lockout, keyOf(key)), nothing),
     async attempt(key: string, verify: Verifier, { signal }: { readonly signal?: AbortSignal } = {}): Promise<Outcome> {
       const [claims, departure] = [claimsOf(key), departureOnAbort(signal)];
-      const slot = await store.enter(claims, departure);
-      if (!slot.allowed) return plain(slot);
-      const turn = { allowed: true, end: slot.leave, failLate: () => store.fail(claims) } as const;
-      return verifyInTurn(turn, verify, local.clock, departure);
+      const slot = await store.takeSlot(claims, departure);
+      return slot.allowed ? verifyInSlot(slot, verify, memory.clock, departure) : plain(slot);
     },
   };
 }
 
 export function budgetOver(options: BudgetOptions, sharing?: Sharing) {
   checkNames(options, ["maxRequests", "windowMs", "maxKeys", "clock"]);
-  const { local, store } = storesFor(options, sharing);
-  const budget = local.keep(
+  const { memory, store } = storesFor(options, sharing);
+  const budget = memory.register(
     new Budget({
       name: `budget:${sharing?.name}`,
       maxRequests: checkNumber("maxRequests", options.maxRequests, LARGEST_COUNT),
@@ -121,6 +120,6 @@ export function budgetOver(options: BudgetOptions, sharing?: Sharing) {
   );
   return {
     spend: (key: string) => store.spend(budget, keyOf(key)),
-    reset: (key: string) => andThen(store.refill(budget, keyOf(key)), nothing),
+    reset: (key: string) => andThen(store.inspection.clear(budget, keyOf(key)), nothing),
   };
 }

@@ -6,7 +6,7 @@ import {
   MAX_KEYS,
   numberProblem,
 } from "../guard/policy.ts";
-import { LARGEST_CAPACITY } from "../limits/hash-index.ts";
+import { LARGEST_CAPACITY } from "../limits/table.ts";
 
 export interface TableOptions {
   /** The cap on each table. Default: 100,000. */

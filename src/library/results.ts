@@ -1,5 +1,5 @@
-import type { Outcome } from "../limits/attempt.ts";
 import type { LockoutDecision } from "../limits/decision.ts";
+import type { Outcome } from "../limits/verify.ts";
 
 /** A limiter's methods, each answering with a promise. */
 export type Asynchronous<Limiter> = {

@@ -1,7 +1,6 @@
 import type { BudgetDecision } from "./decision.ts";
-import type { Key } from "./key.ts";
+import type { Key, KeySelector } from "./key.ts";
 import { type Listing, type Page, pageOf } from "./listing.ts";
-import type { Pick } from "./lockout.ts";
 import { NO_ROW, type Row, Table } from "./table.ts";
 
 export interface BudgetNumbers {
@@ -30,10 +29,10 @@ export class Budget {
   spend(key: Key, now: number): BudgetDecision {
     const buckets = this.#buckets;
     const row = buckets.touch(key, now);
-    if (buckets.timeAt(row) <= now) buckets.set(row, now + this.rule.windowMs, 0);
+    if (buckets.timeAt(row) <= now) this.#set(row, now + this.rule.windowMs, 0);
     const remaining = this.rule.maxRequests - buckets.valueAt(row);
     if (remaining <= 0) return { allowed: false, reason: "exhausted", retryAfterMs: this.#waitAt(row, now) };
-    buckets.set(row, buckets.timeAt(row), buckets.valueAt(row) + 1);
+    buckets.setValue(row, buckets.valueAt(row) + 1);
     return { allowed: true, remaining: remaining - 1 };
   }
 
@@ -45,15 +44,13 @@ export class Budget {
 
   /** Takes over a bucket's state from a shared store. */
   adopt(key: Key, now: number, used: number, closesInMs: number): void {
-    this.#buckets.set(this.#buckets.touch(key, now), now + closesInMs, used);
+    this.#set(this.#buckets.touch(key, now), now + closesInMs, used);
   }
 
   /** Empties buckets, and returns the keys that had spent everything. */
-  refill(pick: Pick, now: number): Key[] {
+  clear(selector: KeySelector, now: number): Key[] {
     const buckets = this.#buckets;
-    const rows =
-      typeof pick === "function" ? buckets.rowsWhere((row) => pick(buckets.keyAt(row))) : [buckets.find(pick)];
-    const found = rows.filter((row) => row !== NO_ROW);
+    const found = buckets.rowsOf(selector);
     const exhausted = found.map((row) => buckets.keyAt(row)).filter((key) => this.waitMs(key, now) > 0);
     for (const row of found) buckets.remove(row);
     return exhausted;
@@ -72,6 +69,11 @@ export class Budget {
   prune(now: number): boolean {
     this.#buckets.removeWhere((row) => this.#buckets.timeAt(row) <= now);
     return this.#buckets.size > 0;
+  }
+
+  #set(row: Row, windowEnd: number, used: number): void {
+    this.#buckets.setTime(row, windowEnd);
+    this.#buckets.setValue(row, used);
   }
 
   #waitAt(row: Row, now: number): number {

@@ -1,16 +1,21 @@
-import { hashKey, type Key } from "./key.ts";
+import { EMPTY, FailureQueues, type Queue } from "./failure-queues.ts";
+import { hashKey, type Key, type KeySelector } from "./key.ts";
 import { NO_ROW, type Row, Table } from "./table.ts";
 
-/** The tag of a failure that is about nothing in particular. */
-export const UNTAGGED = 0;
+/** A number that stands for a failure's subject. It is never negative, and 0 for no subject. */
+export function tagOf(subject: Key | undefined): number {
+  return subject === undefined ? 0 : hashKey(subject) >>> 1;
+}
 
 /**
  * When each key failed, and with which tag. A failure counts while its time is after `since`.
- * The newest failure sits in the row itself, so the one-off failures of a flood allocate nothing.
- * Earlier ones are the row's note: time and tag by turns, oldest first.
+ *
+ * A flood's keys each fail once, so a key's first failure sits in its row: the time, and the tag as the value.
+ * From the second on, all of them are in a queue, and the row's value is the queue's number, negated.
  */
 export class FailureLog {
-  readonly #table: Table<number[]>;
+  readonly #table: Table;
+  #queues = new FailureQueues();
 
   constructor(maxKeys: number) {
     this.#table = new Table(maxKeys);
@@ -27,60 +32,29 @@ export class FailureLog {
 
   /** Records a failure and returns the key's count. With `replace`, it takes the place of one with the same tag. */
   add(key: Key, now: number, since: number, tag: number, replace: boolean): number {
+    const table = this.#table;
     const hash = hashKey(key);
-    const row = this.#table.find(key, hash);
-    if (row !== NO_ROW) return this.#addTo(row, now, since, tag, replace);
-    this.#table.add(key, now, tag, hash);
+    const row = table.find(key, hash);
+    if (row !== NO_ROW) return this.#addAgain(row, now, since, tag, replace);
+    if (table.isFull) this.#remove(table.oldest);
+    table.add(key, now, tag, hash);
     return 1;
   }
 
-  #addTo(row: Row, now: number, since: number, tag: number, replace: boolean): number {
-    const table = this.#table;
-    const lastTime = table.timeAt(row);
-    const lastTag = table.valueAt(row);
-    if (lastTime > since && !(replace && lastTag === tag)) {
-      const earlier = table.noteAt(row);
-      if (earlier === undefined) {
-        table.setNote(row, [lastTime, lastTag]);
-      } else {
-        if (replace) removeTag(earlier, tag);
-        earlier.push(lastTime, lastTag);
-      }
-    }
-    table.set(row, now, tag);
-    table.makeNewest(row);
-    return this.#countAt(row, since);
-  }
-
-  clear(key: Key): void {
-    const row = this.#table.find(key);
-    if (row !== NO_ROW) this.#table.remove(row);
-  }
-
-  /** Forgets those of a key's failures that pass `test`. */
+  /** Forgets those of a key's failures that pass `test`, which sees them oldest first. */
   forget(key: Key, test: (time: number, tag: number) => boolean): void {
-    const table = this.#table;
-    const row = table.find(key);
-    if (row === NO_ROW) return;
-    const all = this.#failuresAt(row);
-    const kept: number[] = [];
-    for (let i = 0; i < all.length; i += 2) if (!test(all[i]!, all[i + 1]!)) kept.push(all[i]!, all[i + 1]!);
-    if (kept.length === 0) {
-      table.remove(row);
-    } else {
-      const tag = kept.pop()!;
-      table.set(row, kept.pop()!, tag);
-      table.setNote(row, kept);
-    }
+    const row = this.#table.find(key);
+    if (row !== NO_ROW && this.#setQueue(row, this.#queues.dropWhere(this.#queueAt(row), test)) === 0)
+      this.#table.remove(row);
   }
 
   timesOf(key: Key): number[] {
     const row = this.#table.find(key);
-    return row === NO_ROW ? [] : this.#failuresAt(row).filter((_, index) => index % 2 === 0);
+    return row === NO_ROW ? [] : this.#queues.failuresIn(this.#queueAt(row)).map(({ time }) => time);
   }
 
-  clearWhere(test: (key: Key) => boolean): void {
-    this.#table.removeWhere((row) => test(this.#table.keyAt(row)));
+  clear(selector: KeySelector): void {
+    for (const row of this.#table.rowsOf(selector)) this.#remove(row);
   }
 
   /** The keys with at least `atLeast` failures, latest first, as the means to read each one. */
@@ -90,31 +64,55 @@ export class FailureLog {
     return { total: rows.length, at };
   }
 
+  /** Drops what has stopped counting, and gives memory back. */
   prune(since: number): void {
-    this.#table.removeWhere((row) => this.#countAt(row, since) === 0);
+    const [table, old] = [this.#table, this.#queues];
+    table.removeWhere((row) => this.#countAt(row, since) === 0);
+    if (!old.isSparse) return;
+    this.#queues = new FailureQueues();
+    for (const row of table.rowsWhere((row) => table.valueAt(row) < 0)) {
+      const failures = old.failuresIn(-table.valueAt(row));
+      this.#setQueue(
+        row,
+        failures.reduce((queue, { time, tag }) => this.#queues.push(queue, time, tag), EMPTY),
+      );
+    }
   }
 
-  #failuresAt(row: Row): number[] {
-    return [...(this.#table.noteAt(row) ?? []), this.#table.timeAt(row), this.#table.valueAt(row)];
+  #addAgain(row: Row, now: number, since: number, tag: number, replace: boolean): number {
+    let queue = this.#queues.dropUntil(this.#queueAt(row), since);
+    if (replace) queue = this.#withoutTag(queue, tag);
+    this.#table.makeNewest(row);
+    return this.#setQueue(row, this.#queues.push(queue, now, tag));
+  }
+
+  #withoutTag(queue: Queue, tag: number): Queue {
+    return this.#queues.dropWhere(queue, (_time, other) => other === tag);
   }
 
   #countAt(row: Row, since: number): number {
-    const earlier = this.#table.noteAt(row);
-    const newest = this.#table.timeAt(row) > since ? 1 : 0;
-    if (earlier === undefined) return newest;
-    while (earlier.length > 0 && earlier[0]! <= since) {
-      earlier.shift();
-      earlier.shift();
-    }
-    return newest + earlier.length / 2;
+    const value = this.#table.valueAt(row);
+    if (value < 0) return this.#setQueue(row, this.#queues.dropUntil(-value, since));
+    return this.#table.timeAt(row) > since ? 1 : 0;
   }
-}
 
-function removeTag(failures: number[], tag: number): void {
-  for (let i = 0; i < failures.length; i += 2) {
-    if (failures[i + 1] === tag) {
-      failures.splice(i, 2);
-      return;
-    }
+  /** The row's failures as a queue, into which a single one is moved first. */
+  #queueAt(row: Row): Queue {
+    const value = this.#table.valueAt(row);
+    if (value >= 0) this.#setQueue(row, this.#queues.push(EMPTY, this.#table.timeAt(row), value));
+    return -this.#table.valueAt(row);
+  }
+
+  /** Returns the queue's length. An empty one leaves the row with a single failure that is too old to count. */
+  #setQueue(row: Row, queue: Queue): number {
+    this.#table.setValue(row, 0 - queue);
+    if (queue === EMPTY) this.#table.setTime(row, Number.NEGATIVE_INFINITY);
+    return this.#queues.lengthOf(queue);
+  }
+
+  #remove(row: Row): void {
+    const value = this.#table.valueAt(row);
+    if (value < 0) this.#queues.dropUntil(-value, Number.POSITIVE_INFINITY);
+    this.#table.remove(row);
   }
 }

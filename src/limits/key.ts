@@ -9,6 +9,9 @@ export interface Key {
   readonly text?: string;
 }
 
+/** One key, or every key that passes a test. */
+export type KeySelector = Key | ((key: Key) => boolean);
+
 const LONGEST_TEXT = 128;
 const KEPT_PREFIX = 80;
 

@@ -5,8 +5,8 @@ export interface Page {
   readonly limit: number;
 }
 
-/** Where one key stands with one limit. */
-export interface Standing {
+/** What one key has used of one limit. */
+export interface KeyState {
   readonly key: Key;
   readonly used: number;
   /** Until the lock ends or the window closes. */
@@ -18,11 +18,11 @@ export interface Listing {
   readonly size: number;
   /** The entries on all pages. */
   readonly total: number;
-  readonly entries: readonly Standing[];
+  readonly entries: readonly KeyState[];
 }
 
 /** Reads only the entries on the page, so that listing a full table stays cheap. */
-export function pageOf(page: Page, size: number, total: number, at: (index: number) => Standing): Listing {
+export function pageOf(page: Page, size: number, total: number, at: (index: number) => KeyState): Listing {
   const length = Math.max(0, Math.min(page.limit, total - page.offset));
   return { size, total, entries: Array.from({ length }, (_, index) => at(page.offset + index)) };
 }

@@ -1,6 +1,7 @@
-import { FailureLog, UNTAGGED } from "./failure-log.ts";
-import { hashKey, type Key } from "./key.ts";
-import { type Listing, type Page, pageOf } from "./listing.ts";
+import { FailureLog, tagOf } from "./failure-log.ts";
+import { InFlight } from "./in-flight.ts";
+import type { Key, KeySelector } from "./key.ts";
+import { type KeyState, type Listing, type Page, pageOf } from "./listing.ts";
 import { NO_ROW, type Row, Table } from "./table.ts";
 
 export interface LockoutNumbers {
@@ -18,37 +19,32 @@ export interface LockoutRule extends LockoutNumbers {
   /** The cap on counting keys and, apart from them, on locks. */
   readonly maxKeys: number;
   /** Whether failures about one subject count as one. */
-  readonly distinct: boolean;
-  /** Whether a success clears failures: all of them for a distinct rule, else those about the same subject. */
-  readonly forgiving: boolean;
+  readonly countsSubjectOnce: boolean;
+  /** Whether a success clears failures: all of them with `countsSubjectOnce`, else those about the same subject. */
+  readonly clearsOnSuccess: boolean;
 }
 
 export type ReleaseCause = "expired" | "evicted" | "unlocked";
 
-/** One key, or every key that passes a test. */
-export type Pick = Key | ((key: Key) => boolean);
-
 /** Too many failures in a sliding window lock a key for a fixed time. */
-export class Lockout {
-  #rule: LockoutRule;
+export class Lockout<Rule extends LockoutRule = LockoutRule> {
+  /** The slots that are out for each key. */
+  readonly slots = new InFlight();
+  #rule: Rule;
   readonly #failures: FailureLog;
   /** A row's time is the end of its lock. A table of its own, so that counting keys never displace a lock. */
   readonly #locks: Table;
   readonly #onRelease: ((key: Key, cause: ReleaseCause) => void) | undefined;
 
-  constructor(rule: LockoutRule, onRelease?: (key: Key, cause: ReleaseCause) => void) {
+  constructor(rule: Rule, onRelease?: (key: Key, cause: ReleaseCause) => void) {
     this.#rule = rule;
     this.#failures = new FailureLog(rule.maxKeys);
     this.#locks = new Table(rule.maxKeys);
     this.#onRelease = onRelease;
   }
 
-  get rule(): LockoutRule {
+  get rule(): Rule {
     return this.#rule;
-  }
-
-  get sizes(): { counting: number; locks: number } {
-    return { counting: this.#failures.size, locks: this.#locks.size };
   }
 
   /** The count from which a key is worth an operator's look. */
@@ -76,16 +72,16 @@ export class Lockout {
   /** Counts a failure of a key that is not locked, and says whether it started a lock. */
   fail(key: Key, now: number, subject?: Key): boolean {
     const rule = this.#rule;
-    const replace = rule.distinct && subject !== undefined;
+    const replace = rule.countsSubjectOnce && subject !== undefined;
     if (this.#failures.add(key, now, now - rule.windowMs, tagOf(subject), replace) < rule.maxAttempts) return false;
     this.lock(key, now, rule.lockoutMs);
     return true;
   }
 
   succeed(key: Key, subject?: Key): void {
-    if (!this.#rule.forgiving || this.#failures.size === 0) return;
+    if (!this.#rule.clearsOnSuccess || this.#failures.size === 0) return;
     const tag = tagOf(subject);
-    if (this.#rule.distinct) this.#failures.clear(key);
+    if (this.#rule.countsSubjectOnce) this.#failures.clear(key);
     else this.#failures.forget(key, (_time, failureTag) => failureTag === tag);
   }
 
@@ -115,12 +111,10 @@ export class Lockout {
   }
 
   /** Lifts locks and clears counts, and returns the keys that were locked. */
-  unlock(pick: Pick, now: number): Key[] {
+  clear(selector: KeySelector, now: number): Key[] {
     const locks = this.#locks;
-    if (typeof pick === "function") this.#failures.clearWhere(pick);
-    else this.#failures.clear(pick);
-    const rows = typeof pick === "function" ? locks.rowsWhere((row) => pick(locks.keyAt(row))) : [locks.find(pick)];
-    const standing = rows.filter((row) => row !== NO_ROW && this.#waitAt(row, now) > 0);
+    this.#failures.clear(selector);
+    const standing = locks.rowsOf(selector).filter((row) => this.#waitAt(row, now) > 0);
     const keys = standing.map((row) => locks.keyAt(row));
     for (const row of standing) this.#release(row, "unlocked");
     return keys;
@@ -136,6 +130,10 @@ export class Lockout {
     const keys = Array.from({ length: over.total }, (_, index) => over.at(index).key);
     for (const key of keys) this.lock(key, now, lockoutMs);
     return keys;
+  }
+
+  stateOf(key: Key, now: number): KeyState {
+    return { key, used: this.#failures.count(key, now - this.#rule.windowMs), waitMs: this.waitMs(key, now) };
   }
 
   listLocks(page: Page, now: number): Listing {
@@ -168,8 +166,4 @@ export class Lockout {
     this.#locks.remove(row);
     this.reportRelease(key, cause);
   }
-}
-
-function tagOf(subject: Key | undefined): number {
-  return subject === undefined ? UNTAGGED : hashKey(subject);
 }

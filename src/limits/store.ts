@@ -2,18 +2,18 @@ import type { Eventually } from "../common/eventually.ts";
 import type { Budget } from "./budget.ts";
 import type { Allowed, BudgetDecision, Refused } from "./decision.ts";
 import type { Departure } from "./departure.ts";
+import type { Inspection } from "./inspection.ts";
 import type { Key } from "./key.ts";
-import type { Listing, Page, Standing } from "./listing.ts";
-import type { Lockout, Pick } from "./lockout.ts";
+import type { Lockout, LockoutRule } from "./lockout.ts";
 
-/** One rule that an attempt answers to, and under which key. The first claim of an attempt is the client's own. */
-export interface Claim<Rule extends Lockout = Lockout> {
-  readonly lockout: Rule;
+/** One lockout that an attempt counts in, and under which key. An attempt's first claim is the client's own. */
+export interface Claim<Rule extends LockoutRule = LockoutRule> {
+  readonly lockout: Lockout<Rule>;
   readonly key: Key;
-  /** What a failure would be about: an account, a member of a group, a guess. */
+  /** What a failure would be about: an account, a member of a group, or the guess itself. */
   readonly subject: Key | undefined;
-  /** A claim that is not binding is counted, but never refuses or delays anyone. */
-  readonly binding: boolean;
+  /** A claim that is not enforced is counted, but never refuses or delays anyone. */
+  readonly enforced: boolean;
 }
 
 export interface Locked<C extends Claim = Claim> extends Refused<"locked"> {
@@ -21,33 +21,29 @@ export interface Locked<C extends Claim = Claim> extends Refused<"locked"> {
   readonly claim: C;
 }
 
-/** `free` gives a slot back with nothing counted and nothing cleared. */
+/** What became of a credential. `free` counts nothing and clears nothing. */
 export type Verdict = "right" | "wrong" | "free";
 
-/** The right to compare one credential. No more are out at once than failures are left. */
+/** The right to compare one credential. A key never has more slots out than it has failures left. */
 export interface Slot<C extends Claim = Claim> {
   readonly allowed: true;
-  /** Call it once. Returns the claims whose locks this started. */
-  leave(verdict: Verdict): Eventually<readonly C[]>;
+  /**
+   * Records the verdict, gives the slot back, and returns the claims whose locks this started.
+   * After `free` it may be called again with a verdict that came late.
+   */
+  end(verdict: Verdict): Eventually<readonly C[]>;
 }
 
-export type Entry<C extends Claim = Claim> = Slot<C> | Locked<C> | Refused<"busy">;
+/** Why an attempt gets no slot: a lock, or a full line. */
+export type Refusal<C extends Claim = Claim> = Locked<C> | Refused<"busy">;
 
-/** Where the counts live: in this process, or shared with others. */
+/** Where the counts live: in this process's memory, or in Redis. */
 export interface Store {
+  readonly inspection: Inspection;
   check<C extends Claim>(claims: readonly C[]): Eventually<Allowed | Locked<C>>;
   /** Counts a failure unless a lock stands, and returns the claims whose locks it started. */
   fail<C extends Claim>(claims: readonly C[]): Eventually<readonly C[]>;
-  /** Takes a slot, waiting for one if all are out. A client that leaves meanwhile gives up its place. */
-  enter<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Entry<C>>;
+  /** Takes a slot, waiting in line if all are out. A client that leaves meanwhile gives up its place. */
+  takeSlot<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Slot<C> | Refusal<C>>;
   spend(budget: Budget, key: Key): Eventually<BudgetDecision>;
-
-  standing(lockout: Lockout, key: Key): Eventually<Standing>;
-  listLocks(lockout: Lockout, page: Page): Eventually<Listing>;
-  listNearLocks(lockout: Lockout, page: Page): Eventually<Listing>;
-  listBuckets(budget: Budget, page: Page, test?: (key: Key) => boolean): Eventually<Listing>;
-  /** Lifts locks and clears counts, and returns the keys that were locked. */
-  unlock(lockout: Lockout, pick: Pick): Eventually<readonly Key[]>;
-  /** Empties buckets, and returns the keys that had spent everything. */
-  refill(budget: Budget, pick: Pick): Eventually<readonly Key[]>;
 }

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { parseJson } from "../common/json.ts";
-import type { Link } from "./client.ts";
+import type { RedisClient } from "./client.ts";
 
 const POLL_MS = 200;
 const APPEND = `redis.call("XADD", KEYS[1], "MAXLEN", "~", 10000, "*", "m", ARGV[1]) return redis.call("PEXPIRE", KEYS[1], 86400000)`;
@@ -15,33 +15,33 @@ type Entries = [id: string, fields: string[]][];
  * said during one gateway's outage still reaches it, and the poll is the heartbeat that notices a silent Redis.
  */
 export class Announcements {
-  readonly #link: Link;
+  readonly #client: RedisClient;
   readonly #key: string;
-  readonly #speaker = randomUUID();
+  readonly #senderId = randomUUID();
   readonly #listeners: ((announcement: Announcement) => void)[] = [];
   #lastId: string | undefined;
   #timer: NodeJS.Timeout | undefined;
   #stopped = false;
 
-  constructor(link: Link) {
-    this.#link = link;
-    this.#key = `${link.namespace}unlocks`;
+  constructor(client: RedisClient) {
+    this.#client = client;
+    this.#key = `${client.namespace}unlocks`;
   }
 
   listen(listener: (announcement: Announcement) => void): void {
     this.#listeners.push(listener);
   }
 
-  async say(announcement: Announcement): Promise<void> {
-    await this.#link.command(["EVAL", APPEND, "1", this.#key, JSON.stringify([this.#speaker, announcement])]);
+  async send(announcement: Announcement): Promise<void> {
+    await this.#client.command(["EVAL", APPEND, "1", this.#key, JSON.stringify([this.#senderId, announcement])]);
   }
 
   async poll(): Promise<void> {
     if (this.#lastId === undefined) {
-      const newest = await this.#link.command<Entries>(["XREVRANGE", this.#key, "+", "-", "COUNT", "1"]);
+      const newest = await this.#client.command<Entries>(["XREVRANGE", this.#key, "+", "-", "COUNT", "1"]);
       this.#lastId = newest && (newest[0]?.[0] ?? "0-0");
     } else {
-      const entries = await this.#link.command<Entries>([
+      const entries = await this.#client.command<Entries>([
         "XRANGE",
         this.#key,
         `(${this.#lastId}`,
@@ -51,8 +51,8 @@ export class Announcements {
       ]);
       for (const [id, [, text = ""]] of entries ?? []) {
         this.#lastId = id;
-        const { 0: speaker, 1: announcement } = Object(parseJson(text));
-        if (speaker !== this.#speaker) for (const listener of this.#listeners) listener(Object(announcement));
+        const { 0: senderId, 1: announcement } = Object(parseJson(text));
+        if (senderId !== this.#senderId) for (const listener of this.#listeners) listener(Object(announcement));
       }
     }
     if (!this.#stopped) this.#timer = setTimeout(() => void this.poll(), POLL_MS).unref();

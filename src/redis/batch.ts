@@ -8,11 +8,11 @@ export const LEASE_MS = 3000;
 
 export type Operation = "look" | "enter" | "renew" | "right" | "wrong" | "free" | "spend" | "clear";
 
-export interface Ask {
+export interface BatchClaim {
   readonly lockout: Lockout | Budget;
   readonly key: Key;
   readonly subject?: Key | undefined;
-  readonly binding?: boolean;
+  readonly enforced?: boolean;
 }
 
 export interface Answer {
@@ -44,16 +44,16 @@ export class Batch {
     return this.#claims;
   }
 
-  add(operation: Operation, asks: readonly Ask[], lease: string | false): Promise<Answer[] | undefined> {
-    this.#operations.push(operation, lease, asks.length);
-    for (const { lockout, key, subject, binding = false } of asks) {
+  add(operation: Operation, claims: readonly BatchClaim[], lease: string | false): Promise<Answer[] | undefined> {
+    this.#operations.push(operation, lease, claims.length);
+    for (const { lockout, key, subject, enforced = false } of claims) {
       const { number, rows } = this.#tableOf(lockout);
       const field = fieldOf(key);
       const row = rows.get(field) ?? rows.set(field, rows.size + 1).size;
-      this.#operations.push(number, row, tagOf(subject), binding);
+      this.#operations.push(number, row, tagOf(subject), enforced);
     }
-    this.#claims += asks.length;
-    return new Promise((resolve) => this.#waiting.push({ claims: asks.length, resolve }));
+    this.#claims += claims.length;
+    return new Promise((resolve) => this.#waiting.push({ claims: claims.length, resolve }));
   }
 
   /** The arguments of `EVALSHA`. */
@@ -70,7 +70,7 @@ export class Batch {
         rule.maxKeys,
         String(Math.max(rule.windowMs, LEASE_MS)),
       ];
-      if ("lockoutMs" in rule) numbers.push(rule.lockoutMs, rule.distinct, rule.forgiving);
+      if ("lockoutMs" in rule) numbers.push(rule.lockoutMs, rule.countsSubjectOnce, rule.clearsOnSuccess);
       rules.push(numbers);
       keys.push(...tableKeys(this.#namespace, rule.name));
     }

@@ -1,10 +1,10 @@
 import { hash, randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { messageOf } from "../common/text.ts";
-import { type Answer, type Ask, Batch, type Operation } from "./batch.ts";
+import { type Answer, Batch, type BatchClaim, type Operation } from "./batch.ts";
 import { type Connection, openConnection } from "./connection.ts";
 import { namespaceOf } from "./keys.ts";
-import type { Target } from "./url.ts";
+import type { RedisUrl } from "./url.ts";
 import { Watchdog } from "./watchdog.ts";
 
 const TIMEOUT_MS = 76;
@@ -28,11 +28,11 @@ export type HealthListener = (error: unknown) => void;
 type Listener = (reply: unknown) => void;
 
 /** The way to Redis. Whatever is asked gets its answer soon or not at all, and is never sent twice. */
-export class Link {
+export class RedisClient {
   readonly namespace: string;
   /** For tests: stands in for the server's clock. */
   serverTime: (() => number) | undefined;
-  readonly #target: Target;
+  readonly #url: RedisUrl;
   readonly #onHealth: HealthListener;
   #connection: Connection | undefined;
   #batch: Batch | undefined;
@@ -44,9 +44,9 @@ export class Link {
   readonly #waiting = new Set<Listener>();
   readonly #watchdog = new Watchdog(TIMEOUT_MS, () => this.#fail(this.#connection, TOO_SLOW));
 
-  constructor(target: Target, onHealth: HealthListener) {
-    this.namespace = namespaceOf(target.prefix);
-    this.#target = target;
+  constructor(url: RedisUrl, onHealth: HealthListener) {
+    this.namespace = namespaceOf(url.prefix);
+    this.#url = url;
     this.#onHealth = onHealth;
   }
 
@@ -72,11 +72,15 @@ export class Link {
   }
 
   /** Joins the batch of this turn of the event loop. `undefined` means that the caller must decide alone. */
-  decide(operation: Operation, asks: readonly Ask[], lease: string | false = false): Promise<Answer[] | undefined> {
+  decide(
+    operation: Operation,
+    claims: readonly BatchClaim[],
+    lease: string | false = false,
+  ): Promise<Answer[] | undefined> {
     if (!this.#connection) return Promise.resolve(undefined);
     if (!this.#batch) setImmediate(this.#sendBatch);
     this.#batch ??= new Batch(this.namespace);
-    const answers = this.#batch.add(operation, asks, lease);
+    const answers = this.#batch.add(operation, claims, lease);
     if (this.#batch.claims >= (this.#watchdog.owed === 0 ? HEAD_START : LARGEST_BATCH)) this.#sendBatch();
     return answers;
   }
@@ -139,7 +143,7 @@ export class Link {
     let cause: unknown;
     let timer: NodeJS.Timeout | undefined;
     // A fault that matters also fails a command or the heartbeat; these are kept only to name a cause.
-    const connection = openConnection(this.#target, (error) => (cause ??= error));
+    const connection = openConnection(this.#url, (error) => (cause ??= error));
     let dataSet: unknown;
     try {
       const late = new Promise((_, reject) => (timer = setTimeout(reject, CONNECT_TIMEOUT_MS, new Error("no answer"))));

@@ -1,5 +1,5 @@
 import { Cluster, Redis } from "ioredis";
-import type { Target } from "./url.ts";
+import type { RedisUrl } from "./url.ts";
 
 /** One try at a connection. It never reconnects: after any fault it is thrown away, with all that it was sending. */
 export interface Connection {
@@ -8,8 +8,8 @@ export interface Connection {
   destroy(): void;
 }
 
-export function openConnection(target: Target, onError: (error: unknown) => void): Connection {
-  const client = clientFor(target);
+export function openConnection(url: RedisUrl, onError: (error: unknown) => void): Connection {
+  const client = clientFor(url);
   client.on("error", onError).on("node error", onError);
   return {
     ready: client.connect(),
@@ -18,7 +18,7 @@ export function openConnection(target: Target, onError: (error: unknown) => void
   };
 }
 
-function clientFor({ topology, nodes, tls, username, password, sentinelPassword, master, database }: Target) {
+function clientFor({ topology, nodes, tls, username, password, sentinelPassword, master, database }: RedisUrl) {
   const never = () => null;
   const login = { username, password, tls, protocol: 2, disableClientInfo: true, disconnectTimeout: 0 } as const;
   const once = { lazyConnect: true, enableReadyCheck: false };

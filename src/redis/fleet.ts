@@ -1,45 +1,46 @@
-import type { Fleet, MemoryStore } from "../limits/memory-store.ts";
+import type { MemoryStore } from "../limits/memory-store.ts";
+import type { Fleet } from "../limits/shared-state.ts";
 import type { Store } from "../limits/store.ts";
 import { Announcements } from "./announcements.ts";
-import { type HealthListener, Link } from "./client.ts";
+import { type HealthListener, RedisClient } from "./client.ts";
 import { RedisStore } from "./store.ts";
-import { parseTarget } from "./url.ts";
+import { parseRedisUrl } from "./url.ts";
 
 /** One connection to the Redis that a fleet shares, for any number of limiters. */
 export class RedisFleet implements Fleet {
-  readonly link: Link;
+  readonly client: RedisClient;
   readonly #announcements: Announcements;
 
   static async connect(url: string, onHealth: HealthListener): Promise<RedisFleet> {
-    const fleet = new RedisFleet(new Link(parseTarget(url), onHealth));
-    await fleet.link.open();
+    const fleet = new RedisFleet(new RedisClient(parseRedisUrl(url), onHealth));
+    await fleet.client.open();
     await fleet.#announcements.poll();
     return fleet;
   }
 
-  private constructor(link: Link) {
-    this.link = link;
-    this.#announcements = new Announcements(link);
+  private constructor(client: RedisClient) {
+    this.client = client;
+    this.#announcements = new Announcements(client);
   }
 
   get isAvailable(): boolean {
-    return this.link.isAvailable;
+    return this.client.isAvailable;
   }
 
-  storeFor(local: MemoryStore): Store {
-    return new RedisStore(this.link, this.#announcements, local);
+  storeFor(memory: MemoryStore): Store {
+    return new RedisStore(this.client, this.#announcements, memory);
   }
 
   announce(message: string): Promise<void> {
-    return this.#announcements.say({ unlock: message });
+    return this.#announcements.send({ unlock: message });
   }
 
   onAnnouncement(listener: (message: string) => void): void {
-    this.#announcements.listen((heard) => "unlock" in heard && listener(String(heard.unlock)));
+    this.#announcements.listen((announcement) => "unlock" in announcement && listener(String(announcement.unlock)));
   }
 
   async close(): Promise<void> {
     this.#announcements.stop();
-    this.link.close();
+    this.client.close();
   }
 }

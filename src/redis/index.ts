@@ -11,7 +11,7 @@ import {
 } from "../library/mechanisms.ts";
 import { checkName } from "../library/options.ts";
 import type { Asynchronous } from "../library/results.ts";
-import type { SharedState } from "../limits/memory-store.ts";
+import type { SharedState } from "../limits/shared-state.ts";
 import { RedisFleet } from "./fleet.ts";
 
 export interface RedisOptions {

@@ -1,11 +1,12 @@
 import { Budget } from "../limits/budget.ts";
-import type { Key } from "../limits/key.ts";
-import { type Listing, type Page, pageOf, type Standing } from "../limits/listing.ts";
-import type { Lockout, Pick } from "../limits/lockout.ts";
+import type { Inspection } from "../limits/inspection.ts";
+import type { Key, KeySelector } from "../limits/key.ts";
+import { type KeyState, type Listing, type Page, pageOf } from "../limits/listing.ts";
+import type { Lockout } from "../limits/lockout.ts";
 import type { MemoryStore } from "../limits/memory-store.ts";
 import type { Announcements } from "./announcements.ts";
 import type { Answer, Operation } from "./batch.ts";
-import type { Link } from "./client.ts";
+import type { RedisClient } from "./client.ts";
 import { fieldOf, keyOf, tableKeys } from "./keys.ts";
 
 /** How many counting keys of a table are read for a listing, so that a full one does not hold Redis up. */
@@ -15,37 +16,38 @@ const STEP = 500;
 type Limit = Lockout | Budget;
 
 /** The operator's half of the Redis store: it sees and lifts the limits of the whole fleet, or in an outage our own. */
-export class FleetInspection {
-  readonly #link: Link;
+export class RedisInspection implements Inspection {
+  readonly #client: RedisClient;
   readonly #announcements: Announcements;
-  readonly #local: MemoryStore;
+  readonly #memory: MemoryStore["inspection"];
   #hadOutage = false;
 
-  constructor(link: Link, announcements: Announcements, local: MemoryStore) {
-    this.#link = link;
+  constructor(client: RedisClient, announcements: Announcements, memory: MemoryStore) {
+    this.#client = client;
     this.#announcements = announcements;
-    this.#local = local;
-    link.onRecovery(() => {
+    this.#memory = memory.inspection;
+    client.onRecovery(() => {
       this.#hadOutage = true;
     });
-    announcements.listen((heard) => {
-      if ("limit" in heard)
-        for (const limit of local.named(heard.limit)) this.#clearHere(limit, keyOf(String(heard.field)));
+    announcements.listen((announcement) => {
+      if ("limit" in announcement)
+        for (const limit of memory.named(announcement.limit))
+          this.#memory.clear(limit, keyOf(String(announcement.field)));
     });
   }
 
-  async standing(lockout: Lockout, key: Key): Promise<Standing> {
+  async stateOf(lockout: Lockout, key: Key): Promise<KeyState> {
     const [shared] = await this.#ask("look", lockout, [key]);
-    const own = this.#local.standing(lockout, key);
+    const own = this.#memory.stateOf(lockout, key);
     return shared && own.waitMs === 0 ? shared : own;
   }
 
   async listLocks(lockout: Lockout, page: Page): Promise<Listing> {
-    const [, , locks] = tableKeys(this.#link.namespace, lockout.rule.name);
+    const [, , locks] = tableKeys(this.#client.namespace, lockout.rule.name);
     const after = `(${await this.#serverTime()}`;
     const [total, fields] = await Promise.all([
-      this.#link.command<number>(["ZCOUNT", locks, after, "+inf"]),
-      this.#link.command<string[]>([
+      this.#client.command<number>(["ZCOUNT", locks, after, "+inf"]),
+      this.#client.command<string[]>([
         "ZREVRANGEBYSCORE",
         locks,
         "+inf",
@@ -55,11 +57,11 @@ export class FleetInspection {
         String(page.limit),
       ]),
     ]);
-    if (total === undefined || !fields) return this.#local.listLocks(lockout, page);
+    if (total === undefined || !fields) return this.#memory.listLocks(lockout, page);
     const shared = await this.#ask("look", lockout, fields.map(keyOf));
 
     // Locks that began during an outage are ours alone. They come after the shared ones.
-    const own = this.#local.listLocks(lockout, {
+    const own = this.#memory.listLocks(lockout, {
       offset: 0,
       limit: this.#hadOutage ? LISTED_KEYS : 0,
     }).entries;
@@ -74,45 +76,35 @@ export class FleetInspection {
   }
 
   async listNearLocks(lockout: Lockout, page: Page): Promise<Listing> {
-    return (await this.#list(lockout, page, lockout.nearLock)) ?? this.#local.listNearLocks(lockout, page);
+    return (await this.#list(lockout, page, lockout.nearLock)) ?? this.#memory.listNearLocks(lockout, page);
   }
 
   async listBuckets(budget: Budget, page: Page, test?: (key: Key) => boolean): Promise<Listing> {
-    return (await this.#list(budget, page, 1, test)) ?? this.#local.listBuckets(budget, page, test);
+    return (await this.#list(budget, page, 1, test)) ?? this.#memory.listBuckets(budget, page, test);
   }
 
-  unlock(lockout: Lockout, pick: Pick): Promise<Key[]> {
-    return this.#clear(lockout, pick, ({ waitMs }) => waitMs > 0);
-  }
-
-  refill(budget: Budget, pick: Pick): Promise<Key[]> {
-    return this.#clear(budget, pick, ({ ranOut }) => ranOut);
-  }
-
-  async #clear(limit: Limit, pick: Pick, wasLimited: (answer: Answer) => boolean): Promise<Key[]> {
-    const keys = typeof pick === "function" ? await this.#scan(limit, ["HSCAN", "HSCAN", "ZSCAN"], pick) : [pick];
+  async clear(limit: Limit, selector: KeySelector): Promise<Key[]> {
+    const wasLimited = ({ ranOut, waitMs }: Answer) => (limit instanceof Budget ? ranOut : waitMs > 0);
+    const keys =
+      typeof selector === "function" ? await this.#scan(limit, ["HSCAN", "HSCAN", "ZSCAN"], selector) : [selector];
     const shared = (await this.#ask("clear", limit, keys)).filter(wasLimited).map(({ key }) => key);
-    const lifted = new Map([...shared, ...this.#clearHere(limit, pick)].map((key) => [fieldOf(key), key]));
+    const lifted = new Map([...shared, ...this.#memory.clear(limit, selector)].map((key) => [fieldOf(key), key]));
     // Whoever clears by a test announces the test; it could not be sent from here.
-    if (typeof pick !== "function" && lifted.size > 0)
-      await this.#announcements.say({ limit: limit.rule.name, field: fieldOf(pick) });
+    if (typeof selector !== "function" && lifted.size > 0)
+      await this.#announcements.send({ limit: limit.rule.name, field: fieldOf(selector) });
     return [...lifted.values()];
   }
 
-  #clearHere(limit: Limit, pick: Pick): Key[] {
-    return limit instanceof Budget ? this.#local.refill(limit, pick) : this.#local.unlock(limit, pick);
-  }
-
   async #list(limit: Limit, page: Page, atLeast: number, test?: (key: Key) => boolean): Promise<Listing | undefined> {
-    const hashes = tableKeys(this.#link.namespace, limit.rule.name).slice(0, 2);
-    const [young, old] = await Promise.all(hashes.map((hash) => this.#link.command<number>(["HLEN", hash])));
+    const hashes = tableKeys(this.#client.namespace, limit.rule.name).slice(0, 2);
+    const [young, old] = await Promise.all(hashes.map((hash) => this.#client.command<number>(["HLEN", hash])));
     if (young === undefined || old === undefined) return undefined;
     const keys =
       young + old === 0 ? [] : await this.#scan(limit, ["HSCAN", "HSCAN"], test, test ? undefined : LISTED_KEYS);
     const found = (await this.#ask("look", limit, keys))
       .filter(({ used }) => used >= atLeast)
       .sort((a, b) => b.used - a.used);
-    return pageOf(page, Math.min(young + old, limit.rule.maxKeys), found.length, (index) => found[index] as Standing);
+    return pageOf(page, Math.min(young + old, limit.rule.maxKeys), found.length, (index) => found[index] as KeyState);
   }
 
   /** Walks a table's Redis keys in steps, each with its own command, and returns the keys that pass `test`. */
@@ -123,12 +115,12 @@ export class FleetInspection {
     atMost = Number.POSITIVE_INFINITY,
   ): Promise<Key[]> {
     const found = new Map<string, Key>();
-    const names = tableKeys(this.#link.namespace, limit.rule.name);
+    const names = tableKeys(this.#client.namespace, limit.rule.name);
     for (const [index, command] of commands.entries()) {
       let cursor = "0";
       do {
         const [next = "0", pairs = []] =
-          (await this.#link.command<[string, string[]]>([
+          (await this.#client.command<[string, string[]]>([
             command,
             names[index] ?? "",
             cursor,
@@ -146,11 +138,11 @@ export class FleetInspection {
   }
 
   /** In steps, so that decisions about clients are never queued behind all of it. */
-  async #ask(operation: Operation, limit: Limit, keys: readonly Key[]): Promise<(Standing & Answer)[]> {
-    const results: (Standing & Answer)[] = [];
+  async #ask(operation: Operation, limit: Limit, keys: readonly Key[]): Promise<(KeyState & Answer)[]> {
+    const results: (KeyState & Answer)[] = [];
     for (let from = 0; from < keys.length; from += STEP) {
       const step = keys.slice(from, from + STEP);
-      const answers = await this.#link.decide(
+      const answers = await this.#client.decide(
         operation,
         step.map((key) => ({ lockout: limit, key })),
       );
@@ -161,7 +153,12 @@ export class FleetInspection {
 
   async #serverTime(): Promise<number> {
     // Through a script with a key, so that in a cluster it is the clock of the node that holds our keys.
-    const time = await this.#link.command<string[]>(["EVAL", 'return redis.call("TIME")', "1", this.#link.namespace]);
-    return this.#link.serverTime?.() ?? Number(time?.[0] ?? 0) * 1000 + Math.floor(Number(time?.[1] ?? 0) / 1000);
+    const time = await this.#client.command<string[]>([
+      "EVAL",
+      'return redis.call("TIME")',
+      "1",
+      this.#client.namespace,
+    ]);
+    return this.#client.serverTime?.() ?? Number(time?.[0] ?? 0) * 1000 + Math.floor(Number(time?.[1] ?? 0) / 1000);
   }
 }

@@ -7,7 +7,7 @@ export interface Node {
 }
 
 /** A Redis URL, taken apart. */
-export interface Target {
+export interface RedisUrl {
   readonly topology: "single" | "sentinel" | "cluster";
   readonly nodes: readonly Node[];
   readonly tls: { readonly ca: Buffer | undefined } | undefined;
@@ -25,7 +25,7 @@ const NODE = /^(?:\[([\da-f:.]+)\]|([\w.-]+))(?::(\d{1,5}))?$/i;
 const PARAMETERS = ["prefix", "ca", "sentinelPassword"];
 
 /** No error quotes the URL, which may hold a password. */
-export function parseTarget(url: string): Target {
+export function parseRedisUrl(url: string): RedisUrl {
   const [, secure, topology = "single", login = "", hosts, path = "", search] = URL_FORM.exec(url.trim()) ?? [];
   if (hosts === undefined)
     throw invalid("must look like redis://host:port, redis+sentinel://host,host/master or redis+cluster://host,host");
@@ -55,7 +55,7 @@ export function parseTarget(url: string): Target {
 
   const [username, ...password] = login.split(":");
   return {
-    topology: topology as Target["topology"],
+    topology: topology as RedisUrl["topology"],
     nodes,
     tls: secure ? { ca: caFile ? readFileSync(caFile) : undefined } : undefined,
     username: querystring.unescape(username ?? "") || undefined,

@@ -4,12 +4,12 @@
  */
 export class Watchdog {
   readonly #timer: NodeJS.Timeout;
-  readonly #bark: () => void;
+  readonly #onSilence: () => void;
   #owed = 0;
   #silentHalves = 0;
 
-  constructor(timeoutMs: number, bark: () => void) {
-    this.#bark = bark;
+  constructor(timeoutMs: number, onSilence: () => void) {
+    this.#onSilence = onSilence;
     this.#timer = setTimeout(() => setImmediate(() => this.#look()), timeoutMs / 2).unref();
   }
 
@@ -29,6 +29,6 @@ export class Watchdog {
   #look(): void {
     if (this.#owed === 0) return;
     if (++this.#silentHalves < 2) this.#timer.refresh();
-    else this.#bark();
+    else this.#onSilence();
   }
 }

@@ -32,6 +32,11 @@ export class RpcError extends Error implements ErrorShape {
   }
 }
 
+/** Tells an error from a result that has no `code`. */
+export function isError<Result extends object>(value: Result | ErrorShape): value is ErrorShape {
+  return "code" in value;
+}
+
 export function wholeSeconds(ms: number): number {
   return Math.ceil(ms / 1000);
 }

@@ -21,7 +21,8 @@ test("a table behaves as a map in order of age, through growth, eviction and shr
         expect(row === NO_ROW ? undefined : table.noteAt(row)).toBe(model.get(id));
         if (action === "touch") {
           const touched = table.touch(keyFor(id), time);
-          table.set(touched, time, id);
+          table.setTime(touched, time);
+          table.setValue(touched, id);
           table.setNote(touched, time);
           model.delete(id);
           model.set(id, time);

@@ -6,7 +6,7 @@ import { holdsToBudgetModel, holdsToLockoutModel } from "../../harness/model.js"
 import { launch, ROOT } from "../../harness/programs.js";
 import { REDIS, startRedis } from "../../harness/redis.js";
 import { connectRedis, createAuthLimiter, createBudget, createLockout } from "../../src/redis/index.ts";
-import { parseTarget } from "../../src/redis/url.ts";
+import { parseRedisUrl } from "../../src/redis/url.ts";
 
 const IP = "203.0.113.5";
 
@@ -28,8 +28,8 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
 
   /** Three limiters whose own clocks are far apart, on a server whose clock the model moves. */
   const fleetOf = (create, redis) => async (options, clock) => {
-    await redis.link.command(["FLUSHALL"]);
-    redis.link.serverTime = clock.now;
+    await redis.client.command(["FLUSHALL"]);
+    redis.client.serverTime = clock.now;
     return [0, -900_000, 1e9].map((offset) =>
       create({ ...options, redis, clock: { now: () => clock.now() + offset, after: clock.after } }),
     );
@@ -65,14 +65,14 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
     const before = await calls("evalsha");
     await expect.poll(() => calls("evalsha")).toBeGreaterThan(before + 2);
     expect(admitted).toBe(false);
-    redis.link.serverTime = () => Date.now() + 3000;
+    redis.client.serverTime = () => Date.now() + 3000;
     expect(await attempt).toEqual({ allowed: true });
   });
 
   test("a live process renews its slot", async () => {
     const [redis, other] = await connections(2);
     let [time, answer] = [1_000_000];
-    redis.link.serverTime = other.link.serverTime = () => time;
+    redis.client.serverTime = other.client.serverTime = () => time;
     const slow = createAuthLimiter({ redis, maxAttempts: 1 }).attempt(
       IP,
       () => new Promise((resolve) => (answer = resolve)),
@@ -158,10 +158,10 @@ test.each([
   ["redis://host/zero", "database"],
   ["redis://host?prefix={x}", "prefix"],
   ["redis://host?prefx=a", "only the parameters"],
-])("the URL %s is refused", (url, message) => expect(() => parseTarget(url)).toThrow(message));
+])("the URL %s is refused", (url, message) => expect(() => parseRedisUrl(url)).toThrow(message));
 
 test("a URL's parts are read", () => {
-  expect(parseTarget("rediss+sentinel://me:p%40ss:x@a,[::1]:7/main/2?prefix=app")).toMatchObject({
+  expect(parseRedisUrl("rediss+sentinel://me:p%40ss:x@a,[::1]:7/main/2?prefix=app")).toMatchObject({
     topology: "sentinel",
     username: "me",
     password: "p@ss:x",

@@ -6,7 +6,7 @@ import { parseUpstream } from "../../gateway/shield/upstream.ts";
 import { runningGateway } from "../../gateway-client/endpoint.ts";
 import { newToken } from "../../guard/secret.ts";
 import { parseRanges } from "../../identity/range.ts";
-import { parseTarget } from "../../redis/url.ts";
+import { parseRedisUrl } from "../../redis/url.ts";
 import { StateDirectory } from "../../storage/state-directory.ts";
 import { checkBind, checkGuesses, checkModes, checkOrigins, checkRanges, checkSecrets } from "./config-checks.ts";
 import { type Finding, warn } from "./finding.ts";
@@ -18,7 +18,7 @@ export async function examine(given: GatewayOptions): Promise<{ path: string; fi
   const running = given.config === undefined && given.upstream === undefined ? runningGateway(state) : undefined;
   const options: GatewayOptions = { ...running?.started, ...given };
   checkOptions(options);
-  if (options.redis !== undefined) parseTarget(options.redis);
+  if (options.redis !== undefined) parseRedisUrl(options.redis);
   const { env = process.env, upstream } = options;
   const role = upstream === undefined ? "gateway" : "shield";
   const { path, isNew } = locateConfig(options.config, env, state, role);

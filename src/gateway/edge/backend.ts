@@ -10,7 +10,7 @@ export interface Backend {
   /** Loads what a restart loads again. After `signal` aborts, it must change nothing. */
   load(signal?: AbortSignal): Promise<void>;
   /** Closes every connection, telling it first if the gateway is going down. */
-  disconnect(close: Close, farewell?: Farewell): void;
+  disconnect(close: Close, shutdown?: ShutdownEvent): void;
   /** Closes the connections that new settings would not have let in. */
   dropOutdated(before: Settings, after: Settings): void;
   close(): Promise<void>;
@@ -29,7 +29,7 @@ export interface UpstreamView {
 }
 
 /** The payload of the `shutdown` event. */
-export interface Farewell {
+export interface ShutdownEvent {
   readonly reason: string;
   readonly restartExpectedMs?: number;
 }

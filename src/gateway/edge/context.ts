@@ -3,7 +3,7 @@ import type { Settings } from "../../config/settings.ts";
 import type { Guard } from "../../guard/guard.ts";
 import { newToken, Secret } from "../../guard/secret.ts";
 import { type Client, isLocal } from "../../identity/client.ts";
-import { Lobby } from "./unauthenticated-sockets.ts";
+import { UnauthenticatedSockets } from "./unauthenticated-sockets.ts";
 
 export type LogLevel = "info" | "warn" | "error";
 
@@ -11,11 +11,11 @@ export type LogLevel = "info" | "warn" | "error";
 export type Log = (level: LogLevel, message: string, fields?: Readonly<Record<string, unknown>>) => void;
 
 /** What the edge and a backend share: the guard, and the settings in force. */
-export class Site {
+export class GatewayContext {
   readonly guard: Guard;
   readonly clock: Clock;
   readonly log: Log;
-  readonly lobby: Lobby;
+  readonly unauthenticated: UnauthenticatedSockets;
   /** Lets the commands on this machine in, whatever is locked. */
   readonly adminToken = newToken();
   readonly #adminSecret = new Secret(this.adminToken);
@@ -33,7 +33,7 @@ export class Site {
     this.guard = guard;
     this.clock = guard.clock;
     this.log = log;
-    this.lobby = new Lobby(this.clock);
+    this.unauthenticated = new UnauthenticatedSockets(this.clock);
     this.#startedAt = this.clock.now();
     this.#settings = settings;
     this.apply(settings);

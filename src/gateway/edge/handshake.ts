@@ -6,7 +6,7 @@ import type { Client } from "../../identity/client.ts";
 import { NOT_A_CONNECT } from "../../wire/connect-errors.ts";
 import { type ErrorShape, STARTING } from "../../wire/errors.ts";
 import { CLOSES, type Close, closeFor, isRequest, type RequestFrame, responseFrame } from "../../wire/frames.ts";
-import type { Site } from "./context.ts";
+import type { GatewayContext } from "./context.ts";
 import { INPUT_LIMITS } from "./input-limits.ts";
 import type { Upgrade } from "./request.ts";
 
@@ -28,7 +28,7 @@ export class Handshake {
   readonly headers: Upgrade["req"]["headers"];
   /** Given the first frame, if that is a connect, and its bytes. */
   onConnect: (frame: RequestFrame, data: Buffer) => unknown = () => {};
-  readonly #site: Site;
+  readonly #context: GatewayContext;
   readonly #socket: Duplex;
   readonly #generation: number;
   #frames = 0;
@@ -37,18 +37,20 @@ export class Handshake {
   #onFrame: FrameListener = this.#takeEarly;
 
   /** Completes the upgrade. A request that is no WebSocket handshake gets its 400 from `ws`, and `onOpen` is not called. */
-  static accept(site: Site, upgrade: Upgrade, onOpen: (handshake: Handshake) => void): void {
-    acceptor.handleUpgrade(upgrade.req, upgrade.socket, upgrade.head, (ws) => onOpen(new Handshake(site, upgrade, ws)));
+  static accept(context: GatewayContext, upgrade: Upgrade, onOpen: (handshake: Handshake) => void): void {
+    acceptor.handleUpgrade(upgrade.req, upgrade.socket, upgrade.head, (ws) =>
+      onOpen(new Handshake(context, upgrade, ws)),
+    );
   }
 
-  private constructor(site: Site, { req, socket, client }: Upgrade, ws: WebSocket) {
+  private constructor(context: GatewayContext, { req, socket, client }: Upgrade, ws: WebSocket) {
     this.ws = ws;
     this.client = client;
     this.headers = req.headers;
-    this.#site = site;
+    this.#context = context;
     this.#socket = socket;
-    this.#generation = site.generation;
-    site.lobby.onTimeout(socket, () => this.close(CLOSES.normal));
+    this.#generation = context.generation;
+    context.unauthenticated.onTimeout(socket, () => this.close(CLOSES.normal));
     // `ws` has already closed the socket with the right code by the time it reports a bad frame.
     ws.on("error", ignore);
     ws.on("ping", answerPing).on("ping", this.#countFrame).on("pong", this.#countFrame);
@@ -61,7 +63,7 @@ export class Handshake {
 
   /** Whether a restart, or a change of who may connect, has come since this socket opened. */
   get isOutdated(): boolean {
-    return !this.#site.ready || this.#generation !== this.#site.generation;
+    return !this.#context.ready || this.#generation !== this.#context.generation;
   }
 
   refuse(error: ErrorShape): void {
@@ -80,7 +82,7 @@ export class Handshake {
 
   /** Ends the handshake: the limits for strangers are lifted, and frames, those that waited first, go to `onFrame`. */
   admit(onFrame: FrameListener): void {
-    this.#site.lobby.leave(this.#socket);
+    this.#context.unauthenticated.remove(this.#socket);
     // `ws` has no public way to change these on an open socket.
     const { frameBytes, framePieces } = INPUT_LIMITS;
     const limits = { _maxPayload: frameBytes, _maxFragments: framePieces, _maxBufferedChunks: framePieces };
@@ -118,7 +120,7 @@ export class Handshake {
   }
 
   #fail(error: unknown): void {
-    this.#site.log("error", "connection failed", { error: messageOf(error) });
+    this.#context.log("error", "connection failed", { error: messageOf(error) });
     this.close(CLOSES.internalError);
   }
 }

@@ -7,7 +7,7 @@ import { RESTART_COOLDOWN } from "../../guard/policy.ts";
 import { Cooldown, type Scheduled } from "../../limits/cooldown.ts";
 import { CLOSES } from "../../wire/frames.ts";
 import type { Backend } from "./backend.ts";
-import type { Site } from "./context.ts";
+import type { GatewayContext } from "./context.ts";
 import type { Listener } from "./listener.ts";
 import { type SettingsSource, SettingsWatcher } from "./settings-watcher.ts";
 
@@ -34,7 +34,7 @@ interface Parts {
 
 /** Starts, reloads, restarts and stops a gateway. Every restart, whatever asks for it, goes through one cooldown. */
 export class Lifecycle implements Control {
-  readonly #site: Site;
+  readonly #context: GatewayContext;
   readonly #watcher: SettingsWatcher;
   readonly #parts: Parts;
   readonly #restarts: Cooldown;
@@ -44,17 +44,17 @@ export class Lifecycle implements Control {
   #stopped = false;
   #stopWatching: (() => void) | undefined;
 
-  constructor(site: Site, source: SettingsSource, assemble: (control: Control) => Parts) {
-    this.#site = site;
-    this.#watcher = new SettingsWatcher(site, source);
-    this.#wanted = site.settings;
+  constructor(context: GatewayContext, source: SettingsSource, assemble: (control: Control) => Parts) {
+    this.#context = context;
+    this.#watcher = new SettingsWatcher(context, source);
+    this.#wanted = context.settings;
     this.#restarts = new Cooldown({
       ...RESTART_COOLDOWN,
-      clock: site.clock,
+      clock: context.clock,
       run: (signal) => this.#cycle(signal),
       onError: (error) => {
         // Whatever did load, or was there before, goes back into service.
-        site.ready = !this.#stopped;
+        context.ready = !this.#stopped;
         this.#report("failed", messageOf(error));
       },
     });
@@ -68,11 +68,11 @@ export class Lifecycle implements Control {
   async start(): Promise<void> {
     this.#logWarnings(this.#wanted, []);
     await this.#parts.backend.load();
-    await this.#listen(this.#site.settings, this.#site.settings.port);
-    this.#site.ready = true;
-    this.#stopWatching = every(this.#site.clock, CONFIG_POLL_MS, () => {
+    await this.#listen(this.#context.settings, this.#context.settings.port);
+    this.#context.ready = true;
+    this.#stopWatching = every(this.#context.clock, CONFIG_POLL_MS, () => {
       this.#watcher.poll();
-      const { ready, settings } = this.#site;
+      const { ready, settings } = this.#context;
       if (ready && settings.liveReload && this.#watcher.latest !== this.#wanted) this.#takeUp(this.#watcher.latest);
     });
   }
@@ -80,7 +80,7 @@ export class Lifecycle implements Control {
   async stop(): Promise<void> {
     const { backend, listener } = this.#parts;
     this.#stopped = true;
-    this.#site.ready = false;
+    this.#context.ready = false;
     this.#stopWatching?.();
     this.#restarts.cancel();
     listener.stopListening();
@@ -102,37 +102,37 @@ export class Lifecycle implements Control {
   }
 
   #takeUp(wanted: Settings): void {
-    const running = this.#site.settings;
+    const running = this.#context.settings;
     this.#wanted = wanted;
     if (isDeepStrictEqual(wanted, running)) return;
     this.#logWarnings(wanted, running.warnings);
     const keepsMode = wanted.auth.mode === running.auth.mode;
     // The address and the auth mode change together in the restart, so that no mode ever meets the wrong address.
     const next = { ...wanted, port: running.port, hosts: running.hosts, auth: keepsMode ? wanted.auth : running.auth };
-    this.#site.apply(next);
+    this.#context.apply(next);
     if (next.auth.secret !== running.auth.secret || !isDeepStrictEqual(next.trust, running.trust))
-      this.#site.generation++;
+      this.#context.generation++;
     this.#parts.backend.dropOutdated(running, next);
-    this.#site.log("info", "config reloaded");
+    this.#context.log("info", "config reloaded");
     if (!keepsMode || !sameAddress(wanted, running)) this.requestRestart("config change");
   }
 
   async #cycle(signal: AbortSignal): Promise<void> {
-    const site = this.#site;
+    const context = this.#context;
     const reason = this.#reason;
     const wanted = await this.#watcher.read();
     if (signal.aborted || this.#stopped) return;
     this.#wanted = wanted;
     this.#report("started", reason);
-    site.ready = false;
-    site.generation++;
+    context.ready = false;
+    context.generation++;
     this.#parts.backend.disconnect(CLOSES.restart, {
       reason: "gateway restarting",
       restartExpectedMs: RESTART_EXPECTED_MS,
     });
 
-    const [running, runningPort] = [site.settings, site.port];
-    if (sameAddress(wanted, running)) site.apply(wanted);
+    const [running, runningPort] = [context.settings, context.port];
+    if (sameAddress(wanted, running)) context.apply(wanted);
     else {
       await this.#listen(wanted, wanted.port).catch(async (error) => {
         await this.#listen(running, runningPort);
@@ -141,24 +141,24 @@ export class Lifecycle implements Control {
     }
     await this.#parts.backend.load(signal);
     if (signal.aborted || this.#stopped) return;
-    site.ready = true;
+    context.ready = true;
     this.#report("finished", reason);
   }
 
   async #listen(settings: Settings, port: number): Promise<void> {
     const { listener, onListening } = this.#parts;
-    this.#site.port = await listener.listen(settings.hosts, port);
+    this.#context.port = await listener.listen(settings.hosts, port);
     if (this.#stopped) return listener.stopListening();
-    this.#site.apply(settings);
+    this.#context.apply(settings);
     onListening();
   }
 
   #logWarnings({ warnings }: Settings, logged: readonly string[]): void {
-    for (const warning of warnings) if (!logged.includes(warning)) this.#site.log("warn", warning);
+    for (const warning of warnings) if (!logged.includes(warning)) this.#context.log("warn", warning);
   }
 
   #report(phase: "scheduled" | "coalesced" | "started" | "finished" | "failed", reason: string, delayMs = 0): void {
-    this.#site.guard.emit({ type: "restart", phase, reason, delayMs });
+    this.#context.guard.reporter.emit({ type: "restart", phase, reason, delayMs });
   }
 }
 

@@ -3,7 +3,7 @@ import { createServer, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo, Socket } from "node:net";
 import { MAX_HEADERS } from "../../identity/attribution.ts";
 import { INPUT_LIMITS } from "./input-limits.ts";
-import type { Edge } from "./router.ts";
+import type { Router } from "./router.ts";
 
 /** Longer than the 60 s for which nginx keeps an idle upstream connection, so that it is never us who closes one. */
 const KEEP_ALIVE_MS = 65_000;
@@ -11,15 +11,15 @@ const BACKLOG = 4096;
 
 /** The listening sockets, and every connection that they have accepted. */
 export class Listener {
-  readonly #edge: Edge;
+  readonly #router: Router;
   /** For each, how many of its requests wait behind another. */
   readonly #sockets = new Map<Socket, number>();
   #queuedInAll = 0;
   #servers: Server[] = [];
   #onEmpty: (() => void) | undefined;
 
-  constructor(edge: Edge) {
-    this.#edge = edge;
+  constructor(router: Router) {
+    this.#router = router;
   }
 
   /** Listens on these addresses instead of any before, and returns the port. If it throws, it listens on none. */
@@ -38,7 +38,7 @@ export class Listener {
           `cannot listen on ${host}:${port}: ${code === "EADDRINUSE" ? "the port is in use; choose another with --port" : message}`,
         );
       }
-      server.on("error", this.#edge.onError);
+      server.on("error", this.#router.onError);
       port = (server.address() as AddressInfo).port;
     }
     return port;
@@ -63,21 +63,21 @@ export class Listener {
   }
 
   #createServer(): Server {
-    const edge = this.#edge;
+    const router = this.#router;
     const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (req, res) => {
-      if (res.socket || this.#mayQueue(req.socket, res)) edge.onRequest(req, res);
+      if (res.socket || this.#mayQueue(req.socket, res)) router.onRequest(req, res);
       else req.socket.destroy();
     });
     server.maxHeadersCount = MAX_HEADERS;
-    return server.on("upgrade", edge.onUpgrade).on("connection", (socket) => {
+    return server.on("upgrade", router.onUpgrade).on("connection", (socket) => {
       this.#sockets.set(socket, 0);
       socket.on("close", () => {
         this.#queuedInAll -= this.#sockets.get(socket) ?? 0;
         this.#sockets.delete(socket);
-        edge.onClose(socket);
+        router.onClose(socket);
         if (this.#sockets.size === 0) this.#onEmpty?.();
       });
-      edge.onConnection(socket);
+      router.onConnection(socket);
     });
   }
 

@@ -3,8 +3,8 @@ import { asPage } from "../../identity/client.ts";
 import { originProblem } from "../../identity/origin.ts";
 import { mayBeCrossOrigin } from "../../identity/pages.ts";
 import { type HttpAnswer, loginFailure, ORIGIN_NOT_ALLOWED } from "../../wire/http.ts";
-import type { Site } from "./context.ts";
-import type { Visit } from "./request.ts";
+import type { GatewayContext } from "./context.ts";
+import type { Incoming } from "./request.ts";
 
 /** No web page can send such an origin, and an upstream admits its own extension by a pairing that we cannot see. */
 export function isBrowserExtension(origin: string | undefined): boolean {
@@ -12,14 +12,14 @@ export function isBrowserExtension(origin: string | undefined): boolean {
 }
 
 /** Whether a page that is not allowed here may have made its visitor's browser send this HTTP request. */
-export function isFromRefusedPage({ settings }: Site, { req, client }: Visit): boolean {
+export function isFromRefusedPage({ settings }: GatewayContext, { req, client }: Incoming): boolean {
   const { origin, host } = req.headers;
   if (!mayBeCrossOrigin(req) || isBrowserExtension(origin)) return false;
   return originProblem(origin, host, client.loopback, settings.origins) !== undefined;
 }
 
 /** Answers such a request without comparing anything. It counts in a scope of its own, so its visitor is not locked. */
-export function refusePage({ guard }: Site, { client }: Visit, route: string): Eventually<HttpAnswer> {
+export function refusePage({ guard }: GatewayContext, { client }: Incoming, route: string): Eventually<HttpAnswer> {
   // An <img> sends no `Origin`, and must not pass for an exempt local program.
   const page = client.name === undefined ? asPage(client, client.origin ?? "null") : client;
   return andThen(guard.countRequest({ scope: "refused-origin", client: page, route }), (refusal) =>

@@ -7,17 +7,17 @@ import { type HttpAnswer, json, serialize } from "../../wire/http.ts";
 import { INPUT_LIMITS } from "./input-limits.ts";
 
 /** A request whose sender is known. */
-export interface Visit {
+export interface Incoming {
   readonly req: IncomingMessage;
   readonly client: Client;
   readonly path: string;
 }
 
-export interface Exchange extends Visit {
+export interface Exchange extends Incoming {
   readonly res: ServerResponse;
 }
 
-export interface Upgrade extends Visit {
+export interface Upgrade extends Incoming {
   readonly socket: Duplex;
   readonly head: Buffer;
 }
@@ -37,7 +37,7 @@ export function pathOf(target = "/"): string | undefined {
   return URL.canParse(target, BASE) ? new URL(target, BASE).pathname : undefined;
 }
 
-export function queryOf({ req }: Visit): URLSearchParams | undefined {
+export function queryOf({ req }: Incoming): URLSearchParams | undefined {
   return req.url?.includes("?") ? new URL(req.url, BASE).searchParams : undefined;
 }
 

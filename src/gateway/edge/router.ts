@@ -8,9 +8,9 @@ import { asCaller, type Client, clientAt } from "../../identity/client.ts";
 import { anyContains } from "../../identity/range.ts";
 import { BAD_REQUEST, bearerOf, INTERNAL_ERROR, LIVE, send, TOO_MANY_SOCKETS, UNATTRIBUTED } from "../../wire/http.ts";
 import type { Backend } from "./backend.ts";
-import type { Site } from "./context.ts";
+import type { GatewayContext } from "./context.ts";
 import { type Exchange, isUnder, pathOf, refuseSocket } from "./request.ts";
-import { lobbyKey } from "./unauthenticated-sockets.ts";
+import { socketKeyOf } from "./unauthenticated-sockets.ts";
 
 export const OPERATOR_PATH = "/gatewarden";
 export const LIVENESS_PATHS = ["/health", "/healthz"];
@@ -18,31 +18,32 @@ export const LIVENESS_PATHS = ["/health", "/healthz"];
 const NO_TRUST = { trustedProxies: [], allowRealIpFallback: false };
 
 /** Where every request arrives: it settles who the client is, and hands the request on. Nothing thrown gets past it. */
-export class Edge {
-  readonly #site: Site;
+export class Router {
+  readonly #context: GatewayContext;
   readonly #backend: Backend;
   readonly #operatorRoutes: (exchange: Exchange) => unknown;
 
-  constructor(site: Site, backend: Backend, operatorRoutes: (exchange: Exchange) => unknown) {
-    this.#site = site;
+  constructor(context: GatewayContext, backend: Backend, operatorRoutes: (exchange: Exchange) => unknown) {
+    this.#context = context;
     this.#backend = backend;
     this.#operatorRoutes = operatorRoutes;
   }
 
   readonly onConnection = (socket: Socket): void => {
-    const { lobby, settings } = this.#site;
+    const { unauthenticated, settings } = this.#context;
     const peer = peerOf({ socket });
     // A proxy's sockets belong to its clients, who are not known until they ask for an upgrade.
     const client =
       peer && !anyContains(settings.trust.trustedProxies, peer) ? clientAt(peer, isLoopback(peer)) : undefined;
-    if (!lobby.enter(socket, client && lobbyKey(client, settings.rateLimit.exemptLoopback))) {
+    if (!unauthenticated.add(socket, client && socketKeyOf(client, settings.rateLimit.exemptLoopback))) {
       refuseSocket(socket, TOO_MANY_SOCKETS);
     }
   };
 
-  readonly onClose = (socket: Socket): void => this.#site.lobby.leave(socket);
+  readonly onClose = (socket: Socket): void => this.#context.unauthenticated.remove(socket);
 
-  readonly onError = (error: unknown): void => this.#site.log("error", "request failed", { error: messageOf(error) });
+  readonly onError = (error: unknown): void =>
+    this.#context.log("error", "request failed", { error: messageOf(error) });
 
   readonly onRequest = (req: IncomingMessage, res: ServerResponse): void => {
     if (!req.socket.writable) return;
@@ -70,7 +71,7 @@ export class Edge {
   };
 
   #route(req: IncomingMessage, res: ServerResponse): unknown {
-    this.#site.lobby.renew(req.socket);
+    this.#context.unauthenticated.renew(req.socket);
     const path = pathOf(req.url);
     if (path === undefined) return send(res, BAD_REQUEST);
     const isOurs = isUnder(path, OPERATOR_PATH);
@@ -81,17 +82,17 @@ export class Edge {
   }
 
   #routeUpgrade(req: IncomingMessage, socket: Duplex, head: Buffer): unknown {
-    const { lobby, settings } = this.#site;
+    const { unauthenticated, settings } = this.#context;
     const path = pathOf(req.url);
     const client = this.#identify(req);
-    const hasRoom = lobby.enter(socket, client && lobbyKey(client, settings.rateLimit.exemptLoopback));
+    const hasRoom = unauthenticated.add(socket, client && socketKeyOf(client, settings.rateLimit.exemptLoopback));
     if (!client) return refuseSocket(socket, this.#unattributed(req));
     if (!hasRoom) return refuseSocket(socket, TOO_MANY_SOCKETS);
     if (path === undefined) return refuseSocket(socket, BAD_REQUEST);
     return this.#backend.upgrade({ req, socket, head, client, path });
   }
 
-  #identify(req: IncomingMessage, trust = this.#site.settings.trust): Client | undefined {
+  #identify(req: IncomingMessage, trust = this.#context.settings.trust): Client | undefined {
     const sender = identify(req, trust);
     return sender && asCaller(sender, req);
   }
@@ -99,13 +100,13 @@ export class Edge {
   /** Where loopback is a proxy that must name its clients, the local commands name nobody, but hold the admin token. */
   #localAdmin(req: IncomingMessage): Client | undefined {
     const client = this.#identify(req, NO_TRUST);
-    return client && this.#site.isAdmin(client, bearerOf(req.headers.authorization)) ? client : undefined;
+    return client && this.#context.isAdmin(client, bearerOf(req.headers.authorization)) ? client : undefined;
   }
 
   #unattributed(req: IncomingMessage) {
     const peer = peerOf(req);
     const setting = this.#backend.upstream ? "--trusted-proxy" : "gateway.trustedProxies";
-    if (peer) this.#site.guard.emit({ type: "unattributed", peer: formatAddress(peer), setting });
+    if (peer) this.#context.guard.reporter.emit({ type: "unattributed", peer: formatAddress(peer), setting });
     return UNATTRIBUTED;
   }
 

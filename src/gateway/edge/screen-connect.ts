@@ -5,7 +5,7 @@ import { originProblem } from "../../identity/origin.ts";
 import { type ConnectParams, isPage, offeredBy } from "../../wire/connect.ts";
 import { originRefused } from "../../wire/connect-errors.ts";
 import { authRefusal, type ErrorShape, invalidRequest } from "../../wire/errors.ts";
-import type { Site } from "./context.ts";
+import type { GatewayContext } from "./context.ts";
 import type { Handshake } from "./handshake.ts";
 
 export function invalidConnect(error: z.ZodError, params: unknown): ErrorShape {
@@ -17,18 +17,20 @@ export function invalidConnect(error: z.ZodError, params: unknown): ErrorShape {
  * so that the page shows up as a guesser but cannot lock out its visitor.
  */
 export function refuseOrigin(
-  site: Site,
+  context: GatewayContext,
   handshake: Handshake,
   params: ConnectParams,
 ): Eventually<ErrorShape> | undefined {
   const { client, headers } = handshake;
   if (headers.origin === undefined && !isPage(params)) return undefined;
-  const problem = originProblem(headers.origin, headers.host, client.loopback, site.settings.origins);
+  const problem = originProblem(headers.origin, headers.host, client.loopback, context.settings.origins);
   if (!problem) return undefined;
 
   const attempt = { scope: "refused-origin", client, route: "connect" };
-  const carriesCredential = Object.values(offeredBy(params, site.settings.auth.mode)).some(Boolean);
-  const counted = carriesCredential ? site.guard.attempt(attempt, () => false) : site.guard.attemptWithNothing(attempt);
+  const carriesCredential = Object.values(offeredBy(params, context.settings.auth.mode)).some(Boolean);
+  const counted = carriesCredential
+    ? context.guard.attempt(attempt, () => false)
+    : context.guard.attemptWithoutCredential(attempt);
   return andThen(counted, (outcome) =>
     !outcome.allowed && outcome.reason === "locked" ? authRefusal(outcome) : originRefused(problem),
   );

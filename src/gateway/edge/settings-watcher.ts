@@ -2,7 +2,7 @@ import type { Clock } from "../../common/clock.ts";
 import type { Eventually } from "../../common/eventually.ts";
 import { messageOf } from "../../common/text.ts";
 import type { Settings } from "../../config/settings.ts";
-import type { Site } from "./context.ts";
+import type { GatewayContext } from "./context.ts";
 
 /** A half-written `.env` or secret file still reads as a whole one, so a change waits until the files stand still. */
 const STILL_MS = 1000;
@@ -21,7 +21,7 @@ export interface SettingsSource {
 export class SettingsWatcher {
   /** The last settings that were read whole and valid. */
   latest: Settings;
-  readonly #site: Site;
+  readonly #context: GatewayContext;
   readonly #clock: Clock;
   readonly #source: SettingsSource;
   readonly #waiting: ((settings: Settings) => void)[] = [];
@@ -30,10 +30,10 @@ export class SettingsWatcher {
   #readAt = Number.POSITIVE_INFINITY;
   #loggedError: string | undefined;
 
-  constructor(site: Site, source: SettingsSource) {
-    this.latest = site.settings;
-    this.#site = site;
-    this.#clock = site.clock;
+  constructor(context: GatewayContext, source: SettingsSource) {
+    this.latest = context.settings;
+    this.#context = context;
+    this.#clock = context.clock;
     this.#source = source;
     this.#stamp = source.changedFiles.length === 0 ? source.stamp : "";
   }
@@ -76,7 +76,7 @@ export class SettingsWatcher {
     } catch (thrown) {
       const error = messageOf(thrown);
       if (error !== this.#loggedError)
-        this.#site.log("error", "config not applied; the running settings stay in force", { error });
+        this.#context.log("error", "config not applied; the running settings stay in force", { error });
       this.#loggedError = error;
       return undefined;
     }

@@ -3,35 +3,35 @@ import type { Duplex } from "node:stream";
 import type { Clock } from "../../common/clock.ts";
 import { isIPv4, networkOf } from "../../identity/address.ts";
 import type { Client } from "../../identity/client.ts";
+import { InFlight } from "../../limits/in-flight.ts";
 import { type Key, textKey } from "../../limits/key.ts";
-import { NO_ROW, Table } from "../../limits/table.ts";
 import { INPUT_LIMITS } from "./input-limits.ts";
 
 /** How long a socket that has been told to go may take to do so. */
 const GRACE_MS = 1000;
 
-interface Guest {
+interface Entry {
   key: Key | undefined;
   deadline: number;
   cancelTimer: () => void;
   /** Says goodbye in the socket's own protocol. */
-  farewell: (() => void) | undefined;
+  closeGracefully: (() => void) | undefined;
 }
 
 /** The sockets that have shown no credential yet: few for each client, few in all, and none for long. */
-export class Lobby {
+export class UnauthenticatedSockets {
   readonly #clock: Clock;
   readonly #capacity = Math.min(INPUT_LIMITS.unauthenticatedInAll, descriptorShare());
   /** Oldest first. */
-  readonly #guests = new Map<Duplex, Guest>();
-  readonly #counts = new Table(this.#capacity + 1);
+  readonly #entries = new Map<Duplex, Entry>();
+  readonly #counts = new InFlight();
 
   constructor(clock: Clock) {
     this.#clock = clock;
   }
 
   get size(): number {
-    return this.#guests.size;
+    return this.#entries.size;
   }
 
   get capacity(): number {
@@ -39,88 +39,89 @@ export class Lobby {
   }
 
   /** Takes a socket in, or moves it to another key. Returns false if that key already has its share. */
-  enter(socket: Duplex, key: Key | undefined): boolean {
-    const guest = this.#guests.get(socket) ?? this.#add(socket);
-    this.#uncount(guest);
+  add(socket: Duplex, key: Key | undefined): boolean {
+    const entry = this.#entries.get(socket) ?? this.#newEntry(socket);
+    this.#uncount(entry);
     if (!key) return true;
-    const row = this.#counts.touch(key, 0);
-    if (this.#counts.valueAt(row) >= INPUT_LIMITS.unauthenticatedPerKey) {
-      this.#endSoon(socket, guest);
+    if (this.#counts.count(key) >= INPUT_LIMITS.unauthenticatedPerKey) {
+      this.#endSoon(socket, entry);
       return false;
     }
-    this.#counts.set(row, 0, this.#counts.valueAt(row) + 1);
-    guest.key = key;
+    this.#counts.add(key);
+    entry.key = key;
     return true;
   }
 
   /** Stops counting a socket against its client. It still waits, and still counts towards the cap on all. */
   disown(socket: Duplex): void {
-    const guest = this.#guests.get(socket);
-    if (guest) this.#uncount(guest);
+    const entry = this.#entries.get(socket);
+    if (entry) this.#uncount(entry);
   }
 
   /** Gives a keep-alive socket its time again. It still counts towards both caps. */
   renew(socket: Duplex, forMs: number = INPUT_LIMITS.unauthenticatedMs): void {
-    const guest = this.#guests.get(socket);
-    if (guest) guest.deadline = this.#clock.now() + forMs;
+    const entry = this.#entries.get(socket);
+    if (entry) entry.deadline = this.#clock.now() + forMs;
   }
 
-  onTimeout(socket: Duplex, farewell: () => void): void {
-    const guest = this.#guests.get(socket);
-    if (guest) guest.farewell = farewell;
+  onTimeout(socket: Duplex, closeGracefully: () => void): void {
+    const entry = this.#entries.get(socket);
+    if (entry) entry.closeGracefully = closeGracefully;
   }
 
   /** Lets a socket out: it has authenticated, or closed. */
-  leave(socket: Duplex): void {
-    const guest = this.#guests.get(socket);
-    if (!guest) return;
-    guest.cancelTimer();
-    this.#uncount(guest);
-    this.#guests.delete(socket);
+  remove(socket: Duplex): void {
+    const entry = this.#entries.get(socket);
+    if (!entry) return;
+    entry.cancelTimer();
+    this.#uncount(entry);
+    this.#entries.delete(socket);
   }
 
-  #add(socket: Duplex): Guest {
-    if (this.#guests.size >= this.#capacity) this.#drop(this.#guests.keys().next().value as Duplex);
+  #newEntry(socket: Duplex): Entry {
+    if (this.#entries.size >= this.#capacity) this.#drop(this.#entries.keys().next().value as Duplex);
     const waitMs = INPUT_LIMITS.unauthenticatedMs;
-    const cancelTimer = this.#clock.after(waitMs, () => this.#review(socket, guest));
-    const guest: Guest = { key: undefined, deadline: this.#clock.now() + waitMs, cancelTimer, farewell: undefined };
-    this.#guests.set(socket, guest);
-    return guest;
+    const cancelTimer = this.#clock.after(waitMs, () => this.#checkDeadline(socket, entry));
+    const entry: Entry = {
+      key: undefined,
+      deadline: this.#clock.now() + waitMs,
+      cancelTimer,
+      closeGracefully: undefined,
+    };
+    this.#entries.set(socket, entry);
+    return entry;
   }
 
-  #review(socket: Duplex, guest: Guest): void {
-    const leftMs = Math.min(guest.deadline - this.#clock.now(), INPUT_LIMITS.unauthenticatedMs);
+  #checkDeadline(socket: Duplex, entry: Entry): void {
+    const leftMs = Math.min(entry.deadline - this.#clock.now(), INPUT_LIMITS.unauthenticatedMs);
     if (leftMs > 0) {
-      guest.cancelTimer = this.#clock.after(leftMs, () => this.#review(socket, guest));
-    } else if (guest.farewell) {
-      guest.farewell();
-      this.#endSoon(socket, guest);
+      entry.cancelTimer = this.#clock.after(leftMs, () => this.#checkDeadline(socket, entry));
+    } else if (entry.closeGracefully) {
+      entry.closeGracefully();
+      this.#endSoon(socket, entry);
     } else {
       this.#drop(socket);
     }
   }
 
-  #endSoon(socket: Duplex, guest: Guest): void {
-    guest.cancelTimer();
-    guest.cancelTimer = this.#clock.after(GRACE_MS, () => this.#drop(socket));
+  #endSoon(socket: Duplex, entry: Entry): void {
+    entry.cancelTimer();
+    entry.cancelTimer = this.#clock.after(GRACE_MS, () => this.#drop(socket));
   }
 
   #drop(socket: Duplex): void {
-    this.leave(socket);
+    this.remove(socket);
     socket.destroy();
   }
 
-  #uncount(guest: Guest): void {
-    const row = guest.key ? this.#counts.find(guest.key) : NO_ROW;
-    guest.key = undefined;
-    if (row === NO_ROW) return;
-    if (this.#counts.valueAt(row) === 1) this.#counts.remove(row);
-    else this.#counts.set(row, 0, this.#counts.valueAt(row) - 1);
+  #uncount(entry: Entry): void {
+    if (entry.key) this.#counts.remove(entry.key);
+    entry.key = undefined;
   }
 }
 
 /** What a client's sockets are counted under. Exempt loopback has no cap, and an IPv6 /64 is one client. */
-export function lobbyKey(client: Client, exemptLoopback: boolean): Key | undefined {
+export function socketKeyOf(client: Client, exemptLoopback: boolean): Key | undefined {
   if (client.name !== undefined) return textKey(client.name);
   if (client.loopback && exemptLoopback) return undefined;
   return isIPv4(client.address) ? client.address : networkOf(client.address);

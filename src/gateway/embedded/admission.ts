@@ -1,6 +1,18 @@
-import type { Refused } from "../../limits/decision.ts";
-import { authRefusal, type ErrorShape } from "../../wire/errors.ts";
-import type { Caller } from "./access.ts";
+import type { Client } from "../../identity/client.ts";
+import type { ConnectParams } from "../../wire/connect.ts";
+import type { Challenge } from "../../wire/device-proof.ts";
+import type { Caller, Role } from "./access.ts";
+
+/** A connect that has passed the checks of params, version, role and origin. */
+export interface Connect {
+  readonly params: ConnectParams;
+  readonly role: Role;
+  /** The scopes that it asks for. They are an operator's, so a node has none. */
+  readonly scopes: readonly string[];
+  readonly client: Client;
+  readonly challenge: Challenge;
+  readonly route: "connect" | "watch";
+}
 
 export type AuthMethod = "token" | "password" | "device-token" | "bootstrap-token" | "none";
 
@@ -13,7 +25,6 @@ export interface IssuedToken {
 
 /** A connect that succeeded. */
 export interface Admission {
-  readonly admitted: true;
   readonly caller: Caller;
   readonly method: AuthMethod;
   /** The device's token for the role that it connected in. */
@@ -22,19 +33,4 @@ export interface Admission {
   readonly extraToken?: IssuedToken | undefined;
   /** Gives back the setup code, if the client cannot be told that it is in. */
   readonly undo?: () => void;
-}
-
-export interface Denial {
-  readonly admitted: false;
-  readonly error: ErrorShape;
-  /** Set if a limit, and not the credential, is the cause. */
-  readonly refusal?: Refused;
-}
-
-export function deny(error: ErrorShape): Denial {
-  return { admitted: false, error };
-}
-
-export function denyForLimit(refusal: Refused): Denial {
-  return { admitted: false, error: authRefusal(refusal), refusal };
 }

@@ -6,8 +6,8 @@ import { originProblem } from "../../identity/origin.ts";
 import type { StateDirectory } from "../../storage/state-directory.ts";
 import { CLOSES, type Close } from "../../wire/frames.ts";
 import { GATEWAY_STARTING, type HttpAnswer, json, LIVE, methodNotAllowed, NOT_FOUND, send } from "../../wire/http.ts";
-import type { Backend, Farewell } from "../edge/backend.ts";
-import type { Site } from "../edge/context.ts";
+import type { Backend, ShutdownEvent } from "../edge/backend.ts";
+import type { GatewayContext } from "../edge/context.ts";
 import { Handshake } from "../edge/handshake.ts";
 import { earlyHookAnswer, withHookToken, withSharedSecret } from "../edge/http-auth.ts";
 import type { Control } from "../edge/lifecycle.ts";
@@ -43,13 +43,13 @@ export class EmbeddedBackend implements Backend {
   readonly #watch: WatchRoutes;
   readonly #hookOutput: Writable;
 
-  constructor(site: Site, control: Control, options: EmbeddedOptions) {
-    const sessions = new Sessions(site.clock);
-    const devices = new Devices(site, options.state, sessions);
+  constructor(context: GatewayContext, control: Control, options: EmbeddedOptions) {
+    const sessions = new Sessions(context.clock);
+    const devices = new Devices(context, options.state, sessions);
     const builtIn = {
-      ...coreMethods(site, control, sessions),
+      ...coreMethods(context, control, sessions),
       ...configMethods(options.config, control),
-      ...deviceMethods(site, devices),
+      ...deviceMethods(context, devices),
       ...nodeMethods(devices),
     };
     const eventNames = () => [
@@ -59,33 +59,33 @@ export class EmbeddedBackend implements Backend {
       ...PAIRING_EVENTS,
       ...this.#modules.served.events,
     ];
-    this.#services = { site, devices, sessions, eventNames, dispatcher: new Dispatcher(site) };
-    this.#modules = new Modules(options.modules, builtIn, sessions, site.log);
-    this.#watch = new WatchRoutes(site, devices);
+    this.#services = { context, devices, sessions, eventNames, dispatcher: new Dispatcher(context) };
+    this.#modules = new Modules(options.modules, builtIn, sessions, context.log);
+    this.#watch = new WatchRoutes(context, devices);
     this.#hookOutput = options.hookOutput;
   }
 
   request(exchange: Exchange): unknown {
-    const { site, dispatcher } = this.#services;
+    const { context, dispatcher } = this.#services;
     const { req, res, path } = exchange;
-    const { hooks } = site.settings;
+    const { hooks } = context.settings;
     if (hooks && isUnder(path, hooks.path)) {
-      const early = earlyHookAnswer(site, exchange);
+      const early = earlyHookAnswer(context, exchange);
       if (early) return send(res, early);
-      return withHookToken(site, exchange, () =>
+      return withHookToken(context, exchange, () =>
         this.#whenReady(exchange, () =>
-          deliverHook(site, exchange, hooks, this.#modules.served.receivers, this.#hookOutput),
+          deliverHook(context, exchange, hooks, this.#modules.served.receivers, this.#hookOutput),
         ),
       );
     }
     if (path === RPC_PATH) {
       if (req.method !== "POST") return send(res, methodNotAllowed("POST"));
-      return withSharedSecret(site, exchange, "rpc", () =>
-        this.#whenReady(exchange, () => callOverHttp(site, dispatcher, exchange)),
+      return withSharedSecret(context, exchange, "rpc", () =>
+        this.#whenReady(exchange, () => callOverHttp(context, dispatcher, exchange)),
       );
     }
     if (isUnder(path, WATCH_PATH)) return this.#whenReady(exchange, () => this.#watch.answer(exchange));
-    const probe = probeAnswer(path, site.ready);
+    const probe = probeAnswer(path, context.ready);
     return send(
       res,
       probe && req.method !== "GET" && req.method !== "HEAD" ? methodNotAllowed("GET, HEAD") : (probe ?? NOT_FOUND),
@@ -93,7 +93,7 @@ export class EmbeddedBackend implements Backend {
   }
 
   upgrade(upgrade: Upgrade): void {
-    Handshake.accept(this.#services.site, upgrade, (handshake) => greet(this.#services, handshake));
+    Handshake.accept(this.#services.context, upgrade, (handshake) => greet(this.#services, handshake));
   }
 
   async load(signal?: AbortSignal): Promise<void> {
@@ -101,8 +101,8 @@ export class EmbeddedBackend implements Backend {
     this.#services.dispatcher.serve(this.#modules.served.methods);
   }
 
-  disconnect(close: Close, farewell?: Farewell): void {
-    if (farewell) this.#services.sessions.broadcast("shutdown", farewell);
+  disconnect(close: Close, shutdown?: ShutdownEvent): void {
+    if (shutdown) this.#services.sessions.broadcast("shutdown", shutdown);
     this.#services.sessions.closeWhere(() => true, close);
   }
 
@@ -123,7 +123,7 @@ export class EmbeddedBackend implements Backend {
   }
 
   async #whenReady({ res }: Exchange, answer: () => HttpAnswer | Promise<HttpAnswer>): Promise<void> {
-    send(res, this.#services.site.ready ? await answer() : GATEWAY_STARTING);
+    send(res, this.#services.context.ready ? await answer() : GATEWAY_STARTING);
   }
 }
 

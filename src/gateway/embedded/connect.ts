@@ -4,9 +4,9 @@ import { VERSION } from "../../common/version.ts";
 import { connectSchema, PROTOCOL, roleOf, speaksOurProtocol } from "../../wire/connect.ts";
 import { INVALID_ROLE, protocolMismatch } from "../../wire/connect-errors.ts";
 import type { Challenge } from "../../wire/device-proof.ts";
-import { STARTING } from "../../wire/errors.ts";
+import { isError, STARTING } from "../../wire/errors.ts";
 import { challengeFrame, type RequestFrame, responseFrame } from "../../wire/frames.ts";
-import type { Site } from "../edge/context.ts";
+import type { GatewayContext } from "../edge/context.ts";
 import type { Handshake } from "../edge/handshake.ts";
 import { INPUT_LIMITS } from "../edge/input-limits.ts";
 import { invalidConnect, refuseOrigin } from "../edge/screen-connect.ts";
@@ -18,7 +18,7 @@ import { Session } from "./session.ts";
 import { type Sessions, TICK_INTERVAL_MS } from "./sessions.ts";
 
 export interface Services {
-  readonly site: Site;
+  readonly context: GatewayContext;
   readonly devices: Devices;
   readonly dispatcher: Dispatcher;
   readonly sessions: Sessions;
@@ -33,19 +33,20 @@ export function greet(services: Services, handshake: Handshake): void {
 }
 
 function answerConnect(services: Services, handshake: Handshake, frame: RequestFrame, challenge: Challenge): unknown {
-  const { site, devices } = services;
+  const { context, devices } = services;
   const parsed = connectSchema.safeParse(frame.params);
   if (!parsed.success) return handshake.refuse(invalidConnect(parsed.error, frame.params));
   const params = parsed.data;
   if (!speaksOurProtocol(params)) return handshake.refuse(protocolMismatch(params));
   const role = roleOf(params);
   if (role !== "operator" && role !== "node") return handshake.refuse(INVALID_ROLE);
-  const badOrigin = refuseOrigin(site, handshake, params);
+  const badOrigin = refuseOrigin(context, handshake, params);
   if (badOrigin) return andThen(badOrigin, (error) => handshake.refuse(error));
 
-  const verdict = authenticate(site, devices, { params, role, client: handshake.client, challenge, route: "connect" });
-  return andThen(verdict, (result) => {
-    if (!result.admitted) return handshake.refuse(result.error);
+  const scopes = role === "operator" ? [...new Set(params.scopes)] : [];
+  const connect = { params, role, scopes, client: handshake.client, challenge, route: "connect" } as const;
+  return andThen(authenticate(context, devices, connect), (result) => {
+    if (isError(result)) return handshake.refuse(result);
     if (handshake.isOpen && !handshake.isOutdated) return startSession(services, handshake, frame.id, result);
     result.undo?.();
     handshake.refuse(STARTING);
@@ -66,13 +67,13 @@ function startSession(services: Services, handshake: Handshake, connectId: strin
   handshake.admit(session.receive);
 }
 
-function hello({ site, dispatcher, eventNames }: Services, { caller, method, token, extraToken }: Admission) {
+function hello({ context, dispatcher, eventNames }: Services, { caller, method, token, extraToken }: Admission) {
   return {
     type: "hello-ok",
     protocol: PROTOCOL,
     server: { version: VERSION, connId: randomUUID() },
     features: { methods: dispatcher.names, events: eventNames() },
-    snapshot: { presence: [], health: {}, stateVersion: { presence: 0, health: 0 }, uptimeMs: site.uptimeMs },
+    snapshot: { presence: [], health: {}, stateVersion: { presence: 0, health: 0 }, uptimeMs: context.uptimeMs },
     auth: {
       method,
       role: caller.role,

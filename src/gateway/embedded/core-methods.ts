@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { VERSION } from "../../common/version.ts";
 import { readParams } from "../../wire/params.ts";
-import type { Site } from "../edge/context.ts";
+import type { GatewayContext } from "../edge/context.ts";
 import type { Control } from "../edge/lifecycle.ts";
 import { ADMIN, READ } from "./access.ts";
 import type { MethodTable } from "./methods.ts";
@@ -9,7 +9,7 @@ import type { Sessions } from "./sessions.ts";
 
 const restartParams = z.object({ reason: z.string().optional() });
 
-export function coreMethods(site: Site, control: Control, sessions: Sessions): MethodTable {
+export function coreMethods(context: GatewayContext, control: Control, sessions: Sessions): MethodTable {
   return {
     health: { scope: undefined, handle: () => ({ ok: true, ts: Date.now() }) },
     status: {
@@ -17,7 +17,7 @@ export function coreMethods(site: Site, control: Control, sessions: Sessions): M
       handle: () => ({
         pid: process.pid,
         version: VERSION,
-        uptimeMs: site.uptimeMs,
+        uptimeMs: context.uptimeMs,
         connections: sessions.size,
         restartInMs: control.restartInMs ?? null,
       }),

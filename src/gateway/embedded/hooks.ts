@@ -6,7 +6,7 @@ import type { HookSettings } from "../../config/settings.ts";
 import { formatAddress } from "../../identity/address.ts";
 import { RpcError } from "../../wire/errors.ts";
 import { type HttpAnswer, json, NOT_FOUND } from "../../wire/http.ts";
-import type { Site } from "../edge/context.ts";
+import type { GatewayContext } from "../edge/context.ts";
 import { INPUT_LIMITS } from "../edge/input-limits.ts";
 import { type Exchange, readJson } from "../edge/request.ts";
 import type { Receiver } from "./host.ts";
@@ -28,7 +28,7 @@ const STANDARD = new Map<string, { field: string; fields(body: Record<string, un
 
 /** Hands an authenticated webhook to its receiver, or to the output, and answers only once that is done. */
 export async function deliverHook(
-  site: Site,
+  context: GatewayContext,
   { req, path, client }: Exchange,
   hooks: HookSettings,
   receivers: ReadonlyMap<string, Receiver>,
@@ -38,7 +38,7 @@ export async function deliverHook(
   const [receive, standard] = [receivers.get(name), STANDARD.get(name)];
   if (!receive && !standard && !hooks.mapped.includes(name)) return NOT_FOUND;
 
-  const read = await readJson(req, INPUT_LIMITS.webhookBodyBytes, site.clock);
+  const read = await readJson(req, INPUT_LIMITS.webhookBodyBytes, context.clock);
   if ("status" in read) return read;
   const body = read.value;
   const given = isRecord(body) ? body : {};
@@ -55,7 +55,7 @@ export async function deliverHook(
     return json(200, { ok: true, ...fields, ...(isRecord(result) ? result : undefined) });
   } catch (error) {
     if (error instanceof RpcError) return failure(400, error.message);
-    site.log("error", "webhook not delivered", { hook: name, error: messageOf(error) });
+    context.log("error", "webhook not delivered", { hook: name, error: messageOf(error) });
     return failure(receive ? 500 : 503, "webhook not delivered");
   }
 }

@@ -4,7 +4,7 @@ import { formatAddress } from "../../identity/address.ts";
 import { isLocal } from "../../identity/client.ts";
 import { invalidRequest } from "../../wire/errors.ts";
 import { type HttpAnswer, json, rpcFailure } from "../../wire/http.ts";
-import type { Site } from "../edge/context.ts";
+import type { GatewayContext } from "../edge/context.ts";
 import { INPUT_LIMITS } from "../edge/input-limits.ts";
 import { type Exchange, readJson } from "../edge/request.ts";
 import { ADMIN, type Caller } from "./access.ts";
@@ -13,8 +13,12 @@ import type { Dispatcher } from "./methods.ts";
 export const RPC_PATH = "/api/v1/admin/rpc";
 
 /** One authenticated call over HTTP. A remote caller or a page has no scopes unless the config gives them. */
-export async function callOverHttp(site: Site, dispatcher: Dispatcher, { req, client }: Exchange): Promise<HttpAnswer> {
-  const read = await readJson(req, INPUT_LIMITS.rpcBodyBytes, site.clock);
+export async function callOverHttp(
+  context: GatewayContext,
+  dispatcher: Dispatcher,
+  { req, client }: Exchange,
+): Promise<HttpAnswer> {
+  const read = await readJson(req, INPUT_LIMITS.rpcBodyBytes, context.clock);
   if ("status" in read) return read;
   const { id: givenId, method, params } = isRecord(read.value) ? read.value : ({} as Record<string, unknown>);
   const id = typeof givenId === "string" || typeof givenId === "number" ? String(givenId) : randomUUID();
@@ -24,7 +28,7 @@ export async function callOverHttp(site: Site, dispatcher: Dispatcher, { req, cl
   const caller: Caller = {
     address: formatAddress(client.address),
     role: "operator",
-    scopes: isLocal(client) || site.settings.remoteHttpRpc ? [ADMIN] : [],
+    scopes: isLocal(client) || context.settings.remoteHttpRpc ? [ADMIN] : [],
     deviceId: undefined,
     capabilities: undefined,
   };

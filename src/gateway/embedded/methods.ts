@@ -6,7 +6,7 @@ import type { Client } from "../../identity/client.ts";
 import { missingScope, RpcError, unavailable, unknownMethod, writeRefusal } from "../../wire/errors.ts";
 import type { Reply } from "../../wire/frames.ts";
 import { readParams } from "../../wire/params.ts";
-import type { Site } from "../edge/context.ts";
+import type { GatewayContext } from "../edge/context.ts";
 import { ADMIN, type Caller, mayUse } from "./access.ts";
 
 export interface Method {
@@ -37,11 +37,11 @@ export function methodsWith(list: (define: Define) => void): MethodTable {
 
 /** Takes a call through authorization, then the write budget, then its handler. */
 export class Dispatcher {
-  readonly #site: Site;
+  readonly #context: GatewayContext;
   #methods: ReadonlyMap<string, Method> = new Map();
 
-  constructor(site: Site) {
-    this.#site = site;
+  constructor(context: GatewayContext) {
+    this.#context = context;
   }
 
   get names(): string[] {
@@ -51,8 +51,8 @@ export class Dispatcher {
   serve(methods: ReadonlyMap<string, Method>): void {
     this.#methods = methods;
     // Made now, so that the operator sees a method's buckets even when only other gateways have spent from them.
-    for (const name of WRITE_METHODS.keys()) this.#site.guard.budget(name);
-    for (const [name, { write }] of methods) if (write) this.#site.guard.budget(name);
+    for (const name of WRITE_METHODS.keys()) this.#context.guard.budget(name);
+    for (const [name, { write }] of methods) if (write) this.#context.guard.budget(name);
   }
 
   /** Never throws or rejects. */
@@ -65,7 +65,7 @@ export class Dispatcher {
     if (ownScope && !mayUse(caller, ownScope)) return { ok: false, error: missingScope(ownScope) };
     if (!listedScope && !method?.write) return this.#run(name, method, params, caller);
 
-    return andThen(this.#site.guard.spendWrite(name, client, caller.deviceId), (decision) =>
+    return andThen(this.#context.guard.spendWrite(name, client, caller.deviceId), (decision) =>
       decision.allowed
         ? this.#run(name, method, params, caller)
         : { ok: false, error: writeRefusal(name, decision.retryAfterMs) },
@@ -93,7 +93,7 @@ export class Dispatcher {
 
   #failure(method: string, error: unknown): Reply {
     if (error instanceof RpcError) return { ok: false, error };
-    this.#site.log("error", "method failed", { method, error: messageOf(error) });
+    this.#context.log("error", "method failed", { method, error: messageOf(error) });
     return { ok: false, error: unavailable(`${method} failed; the gateway's log has the cause`) };
   }
 }

@@ -26,7 +26,7 @@ export class EventLog {
     this.#clock = clock;
   }
 
-  readonly hear = (event: GuardEvent): void => {
+  readonly record = (event: GuardEvent): void => {
     const subject = subjectOf(event);
     const sums = subject === undefined ? undefined : this.#sums.get(subject);
     const sum = sums?.find((each) => isRepeat(each.event, event));

@@ -11,7 +11,7 @@ const STEP_MS = 10_000;
 const STEPS = 90;
 const TOP = 10;
 
-interface Trail {
+interface ClientHistory {
   failures: number;
   refusals: number;
   readonly recent: { readonly at: number; readonly scope: string; readonly route: string }[];
@@ -21,7 +21,7 @@ interface Trail {
 export class History {
   readonly #clock: Clock;
   /** A row's time is when the client was last seen. */
-  readonly #clients = new Table<Trail>(MAX_CLIENTS);
+  readonly #clients = new Table<ClientHistory>(MAX_CLIENTS);
   /** A ring of steps. Each knows its number, so one left from an earlier lap is told from a current one. */
   readonly #steps = Array.from({ length: STEPS }, () => ({ number: -1, failures: 0, refusals: 0 }));
   readonly stop: () => void;
@@ -33,19 +33,19 @@ export class History {
     });
   }
 
-  readonly hear = (event: GuardEvent): void => {
+  readonly record = (event: GuardEvent): void => {
     if (event.type !== "failure" && (event.type !== "refusal" || event.observed)) return;
     const now = this.#clock.now();
-    const [trail, step] = [this.#trailOf(event.client, now), this.#step(Math.floor(now / STEP_MS))];
+    const [history, step] = [this.#historyOf(event.client, now), this.#step(Math.floor(now / STEP_MS))];
     if (event.type === "refusal") {
-      trail.refusals++;
+      history.refusals++;
       step.refusals++;
       return;
     }
-    trail.failures++;
+    history.failures++;
     step.failures++;
-    if (trail.recent.push({ at: now, scope: event.scope, route: event.route }) > FAILURES_PER_CLIENT)
-      trail.recent.shift();
+    if (history.recent.push({ at: now, scope: event.scope, route: event.route }) > FAILURES_PER_CLIENT)
+      history.recent.shift();
   };
 
   /** Latest first. */
@@ -79,12 +79,12 @@ export class History {
     };
   }
 
-  #trailOf(client: string, now: number): Trail {
+  #historyOf(client: string, now: number): ClientHistory {
     const row = this.#clients.touch(textKey(client), now);
-    const trail = this.#clients.noteAt(row) ?? { failures: 0, refusals: 0, recent: [] };
-    this.#clients.set(row, now, 0);
-    this.#clients.setNote(row, trail);
-    return trail;
+    const history = this.#clients.noteAt(row) ?? { failures: 0, refusals: 0, recent: [] };
+    this.#clients.setTime(row, now);
+    this.#clients.setNote(row, history);
+    return history;
   }
 
   #step(number: number) {

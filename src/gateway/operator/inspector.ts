@@ -1,23 +1,24 @@
 import type { Eventually } from "../../common/eventually.ts";
 import { VERSION } from "../../common/version.ts";
 import { SCOPES } from "../../guard/policy.ts";
-import { labelOf, type Rule } from "../../guard/scope.ts";
+import { labelOf, type Rule } from "../../guard/rule.ts";
 import type { Budget } from "../../limits/budget.ts";
-import type { Listing, Page, Standing } from "../../limits/listing.ts";
-import type { Fleet } from "../../limits/memory-store.ts";
+import type { KeyState, Listing, Page } from "../../limits/listing.ts";
+import type { Lockout } from "../../limits/lockout.ts";
+import type { Fleet } from "../../limits/shared-state.ts";
 import { invalidRequest, RpcError } from "../../wire/errors.ts";
 import type { UpstreamView } from "../edge/backend.ts";
-import type { Site } from "../edge/context.ts";
+import type { GatewayContext } from "../edge/context.ts";
 import type { Control } from "../edge/lifecycle.ts";
 import type { History } from "./history.ts";
 import type { BucketEntry, CountEntry, Explanation, LockEntry, Status, TableEntry, UpstreamLock } from "./reports.ts";
-import { bucketsOf, placesOf, type Target } from "./target.ts";
+import { bucketsOf, claimsOn, type Target } from "./target.ts";
 
 const BUCKETS_EXPLAINED: Page = { offset: 0, limit: 20 };
 
 /** The parts of a running gateway that an operator can look at. */
-export interface Inspected {
-  readonly site: Site;
+export interface OperatorContext {
+  readonly context: GatewayContext;
   readonly control: Control;
   readonly history: History;
   readonly fleet: Fleet | undefined;
@@ -25,27 +26,27 @@ export interface Inspected {
 }
 
 export async function status(
-  { site, control, history, fleet, upstream }: Inspected,
+  { context, control, history, fleet, upstream }: OperatorContext,
   page: number,
   limit: number,
 ): Promise<Status> {
-  const { guard, lobby } = site;
-  const { store } = guard;
-  const rules = SCOPES.flatMap((scope) => guard.scope(scope).rules);
+  const { guard, unauthenticated } = context;
+  const { inspection } = guard.store;
+  const lockouts = SCOPES.flatMap((scope) => guard.scope(scope).lockouts);
   const window = { offset: (page - 1) * limit, limit };
   const [locks, near, buckets] = await Promise.all([
-    pageAcross(rules, window, (rule, part) => store.listLocks(rule, part), lockEntry),
-    pageAcross(rules, window, (rule, part) => store.listNearLocks(rule, part), countEntry),
-    pageAcross([...guard.budgets], window, ([, budget], part) => store.listBuckets(budget, part), bucketEntry),
+    pageAcross(lockouts, window, (lockout, part) => inspection.listLocks(lockout, part), lockEntry),
+    pageAcross(lockouts, window, (lockout, part) => inspection.listNearLocks(lockout, part), countEntry),
+    pageAcross([...guard.budgets], window, ([, budget], part) => inspection.listBuckets(budget, part), bucketEntry),
   ]);
-  const table = ({ rule }: Rule | Budget, part: string, size: number): TableEntry => ({
+  const table = ({ rule }: Lockout | Budget, part: string, size: number): TableEntry => ({
     name: rule.name + part,
     size,
     capacity: rule.maxKeys,
   });
   return {
     version: VERSION,
-    uptimeMs: site.uptimeMs,
+    uptimeMs: context.uptimeMs,
     strict: guard.settings.strict,
     store: !fleet ? "memory" : fleet.isAvailable ? "redis" : "redis (unavailable)",
     upstream: upstream
@@ -58,54 +59,56 @@ export async function status(
     nearLocks: { total: near.total, entries: near.entries },
     writeBuckets: { total: buckets.total, entries: buckets.entries },
     tables: [
-      ...near.sizes.map(([rule, size]) => table(rule, ":counting", size)),
-      ...locks.sizes.map(([rule, size]) => table(rule, ":locks", size)),
+      ...near.sizes.map(([lockout, size]) => table(lockout, ":counting", size)),
+      ...locks.sizes.map(([lockout, size]) => table(lockout, ":locks", size)),
       ...buckets.sizes.filter(([, size]) => size > 0).map(([[, budget], size]) => table(budget, "", size)),
-      { name: "unauthenticated-sockets", size: lobby.size, capacity: lobby.capacity },
+      { name: "unauthenticated-sockets", size: unauthenticated.size, capacity: unauthenticated.capacity },
     ],
     offenders: history.offenders(),
     activity: history.activity(),
   };
 }
 
-export async function explain(inspected: Inspected, target: Target): Promise<Explanation> {
-  const { guard } = inspected.site;
+export async function explain(operator: OperatorContext, target: Target): Promise<Explanation> {
+  const { guard } = operator.context;
   const { label } = target;
-  const places = SCOPES.flatMap((name) => placesOf(guard.scope(name), target));
-  if (places.length === 0)
+  const claims = SCOPES.flatMap((name) => claimsOn(guard.scope(name), target));
+  if (claims.length === 0)
     throw new RpcError(invalidRequest("explain takes one client or one IPv6 /64, not any other range"));
-  const standings = await Promise.all(
-    places.map(async ([rule, key]) => [rule, await guard.store.standing(rule, key)] as const),
+  const states = await Promise.all(
+    claims.map(async ({ lockout, key }) => [lockout, await guard.store.inspection.stateOf(lockout, key)] as const),
   );
   const buckets = await pageAcross(
     [...guard.budgets],
     BUCKETS_EXPLAINED,
-    ([, budget], part) => guard.store.listBuckets(budget, part, bucketsOf(target)),
+    ([, budget], part) => guard.store.inspection.listBuckets(budget, part, bucketsOf(target)),
     bucketEntry,
   );
-  const locks = standings.filter(([, { waitMs }]) => waitMs > 0).map(([rule, standing]) => lockEntry(rule, standing));
-  const upstreamLock = upstreamLockOf(inspected, target);
+  const locks = states.filter(([, { waitMs }]) => waitMs > 0).map(([lockout, state]) => lockEntry(lockout, state));
+  const upstreamLock = upstreamLockOf(operator, target);
   const freeInMs = Math.max(
     upstreamLock?.retryAfterMs ?? 0,
     ...locks.filter(({ observed }) => !observed).map(({ retryAfterMs }) => retryAfterMs),
     ...buckets.entries.filter(({ used, maxRequests }) => used >= maxRequests).map(({ resetsInMs }) => resetsInMs),
   );
-  const groups = places.filter(([{ kind }]) => kind === "group").map(([rule, key]) => rule.label(key));
+  const groups = claims
+    .filter(({ lockout }) => lockout.rule.kind === "group")
+    .map(({ lockout, key }) => labelOf(key, lockout.rule));
   return {
     key: label,
     group: groups.find((group) => group !== label) ?? null,
-    exempt: !places.some(([{ scope }]) => scope === "shared-secret"),
+    exempt: !claims.some(({ lockout }) => lockout.rule.scope === "shared-secret"),
     limited: freeInMs > 0,
     freeInMs,
     locks,
-    counts: standings.filter(([, { used }]) => used > 0).map(([rule, standing]) => countEntry(rule, standing)),
+    counts: states.filter(([, { used }]) => used > 0).map(([lockout, state]) => countEntry(lockout, state)),
     writeBuckets: buckets.entries,
-    recentFailures: inspected.history.failuresOf(label),
+    recentFailures: operator.history.failuresOf(label),
     upstreamLock,
   };
 }
 
-export function upstreamLockOf({ upstream }: Inspected, target: Target): UpstreamLock | null {
+export function upstreamLockOf({ upstream }: OperatorContext, target: Target): UpstreamLock | null {
   return (
     (target.kind === "client" && target.client.name === undefined && upstream?.lastLock(target.client.address)) || null
   );
@@ -116,7 +119,7 @@ async function pageAcross<Source, Entry>(
   sources: readonly Source[],
   { offset, limit }: Page,
   list: (source: Source, page: Page) => Eventually<Listing>,
-  entryOf: (source: Source, standing: Standing) => Entry,
+  entryOf: (source: Source, state: KeyState) => Entry,
 ) {
   const firstPages = await Promise.all(
     sources.map(async (source) => [source, await list(source, { offset: 0, limit })] as const),
@@ -128,26 +131,26 @@ async function pageAcross<Source, Entry>(
     total += first.total;
     if (part.limit === 0 || part.offset >= first.total) continue;
     const found = part.offset === 0 ? first.entries.slice(0, part.limit) : (await list(source, part)).entries;
-    entries.push(...found.map((standing) => entryOf(source, standing)));
+    entries.push(...found.map((state) => entryOf(source, state)));
   }
   return { total, entries, sizes: firstPages.map(([source, { size }]) => [source, size] as const) };
 }
 
-function lockEntry(rule: Rule, { key, waitMs }: Standing): LockEntry {
-  return { scope: rule.scope, rule: rule.kind, key: rule.label(key), retryAfterMs: waitMs, observed: rule.observed };
+function lockEntry({ rule }: Lockout<Rule>, { key, waitMs }: KeyState): LockEntry {
+  return { scope: rule.scope, rule: rule.kind, key: labelOf(key, rule), retryAfterMs: waitMs, observed: rule.observed };
 }
 
-function countEntry(rule: Rule, { key, used }: Standing): CountEntry {
+function countEntry({ rule }: Lockout<Rule>, { key, used }: KeyState): CountEntry {
   return {
     scope: rule.scope,
     rule: rule.kind,
-    key: rule.label(key),
+    key: labelOf(key, rule),
     failures: used,
-    maxAttempts: rule.rule.maxAttempts,
+    maxAttempts: rule.maxAttempts,
   };
 }
 
-function bucketEntry([method, budget]: readonly [string, Budget], { key, used, waitMs }: Standing): BucketEntry {
+function bucketEntry([method, budget]: readonly [string, Budget], { key, used, waitMs }: KeyState): BucketEntry {
   return {
     method,
     key: labelOf(key),

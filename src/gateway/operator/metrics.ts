@@ -55,7 +55,7 @@ export class Metrics {
   };
   #unattributed = 0;
 
-  readonly hear = (event: GuardEvent): void => {
+  readonly record = (event: GuardEvent): void => {
     const counters = this.#counters;
     if (event.type === "refusal")
       (event.observed ? counters.observed : counters.refusals).add(event.observed ? event.rule : event.scope);

@@ -17,7 +17,7 @@ import { withSharedSecret } from "../edge/http-auth.ts";
 import { INPUT_LIMITS } from "../edge/input-limits.ts";
 import { type Exchange, queryOf, readJson } from "../edge/request.ts";
 import { OPERATOR_PATH } from "../edge/router.ts";
-import { explain, type Inspected, status } from "./inspector.ts";
+import { explain, type OperatorContext, status } from "./inspector.ts";
 import { METRICS_TYPE, type Metrics } from "./metrics.ts";
 import { ALL, parseTarget } from "./target.ts";
 import { unlock } from "./unlock.ts";
@@ -52,35 +52,34 @@ const unlockParams = z.object({
 type Action = (params: object, exchange: Exchange) => Promise<HttpAnswer>;
 
 /** The page, which is open to all, and the API and metrics, which are behind the shared secret. */
-export function operatorRoutes(inspected: Inspected, metrics: Metrics): (exchange: Exchange) => unknown {
-  const { site } = inspected;
+export function operatorRoutes(operator: OperatorContext, metrics: Metrics): (exchange: Exchange) => unknown {
+  const { context } = operator;
   const reply = (value: unknown) => json(200, value, NO_STORE);
   const actions = new Map<string, Action>([
-    ["/metrics", async () => answer(200, METRICS_TYPE, metrics.render(await status(inspected, 1, 1)), NO_STORE)],
+    ["/metrics", async () => answer(200, METRICS_TYPE, metrics.render(await status(operator, 1, 1)), NO_STORE)],
     [
       "/api/status",
       async (params) => {
         const { page, limit } = readParams("status", statusParams, params);
-        return reply(await status(inspected, page, limit));
+        return reply(await status(operator, page, limit));
       },
     ],
     [
       "/api/explain",
-      async (params) =>
-        reply(await explain(inspected, parseTarget(readParams("explain", clientParams, params).client))),
+      async (params) => reply(await explain(operator, parseTarget(readParams("explain", clientParams, params).client))),
     ],
     [
       "/api/unlock",
       async (params, { client: caller }) => {
         const { client = "", all } = readParams("unlock", unlockParams, params);
-        return reply(await unlock(inspected, parseTarget(all ? ALL : client), formatAddress(caller.address)));
+        return reply(await unlock(operator, parseTarget(all ? ALL : client), formatAddress(caller.address)));
       },
     ],
   ]);
   const files = new Map<string, HttpAnswer>();
 
   async function run(action: Action, exchange: Exchange): Promise<HttpAnswer> {
-    const read = await readJson(exchange.req, INPUT_LIMITS.rpcBodyBytes, site.clock);
+    const read = await readJson(exchange.req, INPUT_LIMITS.rpcBodyBytes, context.clock);
     if ("status" in read) return read;
     try {
       return await action({ ...Object.fromEntries(queryOf(exchange) ?? []), ...Object(read.value) }, exchange);
@@ -109,6 +108,6 @@ export function operatorRoutes(inspected: Inspected, metrics: Metrics): (exchang
     const methods = !action ? ["GET", "HEAD"] : route === "/api/unlock" ? ["POST"] : ["GET", "POST"];
     if (!methods.includes(req.method ?? "")) return send(res, methodNotAllowed(methods.join(", ")));
     if (!action) return send(res, pageFile(route));
-    return withSharedSecret(site, exchange, "operator", async () => send(res, await run(action, exchange)));
+    return withSharedSecret(context, exchange, "operator", async () => send(res, await run(action, exchange)));
   };
 }

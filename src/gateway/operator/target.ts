@@ -1,4 +1,5 @@
-import type { Rule, Scope } from "../../guard/scope.ts";
+import type { RuleClaim } from "../../guard/rule.ts";
+import type { Scope } from "../../guard/scope.ts";
 import { formatAddress, networkOf, parseAddress } from "../../identity/address.ts";
 import { type Client, clientFromKey, namedClient, PAGE_PREFIX } from "../../identity/client.ts";
 import { contains, parseRange, type Range } from "../../identity/range.ts";
@@ -37,18 +38,18 @@ export function parseTarget(given: string): Target {
   );
 }
 
-/** The rules of a scope that can limit a target, each with its key there. A range has some only if it is a group. */
-export function placesOf(scope: Scope, target: Target): (readonly [Rule, Key])[] {
-  if (target.kind !== "client") {
-    const network = target.kind === "range" && target.range.bits === 64 ? networkOf(target.range.base) : undefined;
-    return scope.rules.flatMap((rule) => (network && rule.kind === "group" ? [[rule, network] as const] : []));
+/** The lockouts of a scope that can limit a target, each with its key there. A range has some only if it is a group. */
+export function claimsOn(scope: Scope, target: Target): readonly Pick<RuleClaim, "lockout" | "key">[] {
+  if (target.kind === "all") return [];
+  if (target.kind === "range") {
+    const groups = target.range.bits === 64 ? scope.lockouts.filter(({ rule }) => rule.kind === "group") : [];
+    return groups.map((lockout) => ({ lockout, key: networkOf(target.range.base) }));
   }
   const { client, label } = target;
   if (client.name !== undefined && client.origin === undefined)
-    return scope.rules.map((rule) => [rule, textKey(label)]);
+    return scope.lockouts.map((lockout) => ({ lockout, key: textKey(label) }));
   if (client.name !== undefined && scope.name === "webhook") return [];
-  const isSpared = (rule: Rule) => rule.kind === "global" && scope.isRegular(scope.keyOf(client));
-  return scope.claimsOf(client).flatMap(({ lockout, key }) => (isSpared(lockout) ? [] : [[lockout, key] as const]));
+  return scope.claimsOf(client).filter(({ lockout }) => lockout.rule.kind !== "global" || !scope.hasLoggedIn(client));
 }
 
 /** Picks a target's write buckets, whose keys are an address or `device@address`. */

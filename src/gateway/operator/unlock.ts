@@ -1,69 +1,73 @@
 import type { Guard } from "../../guard/guard.ts";
 import { SCOPES } from "../../guard/policy.ts";
-import { EVERYONE, labelOf, type Rule, type Scope } from "../../guard/scope.ts";
+import { labelOf, type Rule } from "../../guard/rule.ts";
+import { EVERYONE, type Scope } from "../../guard/scope.ts";
 import { isIPv4 } from "../../identity/address.ts";
 import { contains } from "../../identity/range.ts";
-import type { Pick } from "../../limits/lockout.ts";
+import type { KeySelector } from "../../limits/key.ts";
+import type { Lockout } from "../../limits/lockout.ts";
 import type { Store } from "../../limits/store.ts";
-import { type Inspected, upstreamLockOf } from "./inspector.ts";
+import { type OperatorContext, upstreamLockOf } from "./inspector.ts";
 import type { Unlocked } from "./reports.ts";
-import { bucketsOf, parseTarget, placesOf, type Target } from "./target.ts";
+import { bucketsOf, claimsOn, parseTarget, type Target } from "./target.ts";
 
 const ENTRIES_LISTED = 50;
 
 /** Lifts everything that limits a target, here and on the gateways that share our limits. */
-export async function unlock(inspected: Inspected, target: Target, by: string): Promise<Unlocked> {
-  const { site, fleet } = inspected;
-  const secret = site.guard.scope("shared-secret");
-  const global = secret.rules.find(({ kind, observed }) => kind === "global" && !observed);
+export async function unlock(operator: OperatorContext, target: Target, by: string): Promise<Unlocked> {
+  const { context, fleet } = operator;
+  const { guard } = context;
+  const secret = guard.scope("shared-secret");
+  const global = secret.lockouts.find(({ rule }) => rule.kind === "global" && !rule.observed);
   const isHeldByGlobal = async () =>
-    global !== undefined && (await site.guard.store.standing(global, EVERYONE)).waitMs > 0;
+    global !== undefined && (await guard.store.inspection.stateOf(global, EVERYONE)).waitMs > 0;
   const isLetPast =
-    placesOf(secret, target).some(([rule, key]) => rule === global && key === EVERYONE) && (await isHeldByGlobal());
-  const lifted = await lift(site.guard, site.guard.store, target);
+    claimsOn(secret, target).some(({ lockout, key }) => lockout === global && key === EVERYONE) &&
+    (await isHeldByGlobal());
+  const lifted = await lift(guard, guard.store, target);
   if (isLetPast) lifted.push({ limit: "shared-secret:global", key: target.label });
   await fleet?.announce(target.label);
-  site.guard.emit({ type: "unlock", target: target.label, by, released: lifted.length });
+  guard.reporter.emit({ type: "unlock", target: target.label, by, released: lifted.length });
   return {
     target: target.label,
     released: lifted.length,
     entries: lifted.slice(0, ENTRIES_LISTED),
     everyoneStillLocked: target.kind === "range" && (await isHeldByGlobal()),
     everywhere: fleet?.isAvailable ?? true,
-    upstreamLock: upstreamLockOf(inspected, target),
+    upstreamLock: upstreamLockOf(operator, target),
   };
 }
 
 /** Follows an unlock made on another gateway, which has already changed the shared store. */
 export async function followUnlock(guard: Guard, label: string): Promise<void> {
-  await lift(guard, guard.local, parseTarget(label));
+  await lift(guard, guard.memory, parseTarget(label));
 }
 
-async function lift(guard: Guard, store: Store, target: Target) {
-  const locks = SCOPES.flatMap((name) => picksIn(guard.scope(name), target)).map(async ([rule, pick]) =>
-    (await store.unlock(rule, pick)).map((key) => ({ limit: rule.rule.name, key: rule.label(key) })),
+async function lift(guard: Guard, { inspection }: Store, target: Target) {
+  const locks = SCOPES.flatMap((name) => locksOn(guard.scope(name), target)).map(async ({ lockout, key: selector }) =>
+    (await inspection.clear(lockout, selector)).map((key) => ({
+      limit: lockout.rule.name,
+      key: labelOf(key, lockout.rule),
+    })),
   );
   const buckets = [...guard.budgets.values()].map(async (budget) =>
-    (await store.refill(budget, bucketsOf(target))).map((key) => ({
-      limit: budget.rule.name,
-      key: labelOf(key),
-    })),
+    (await inspection.clear(budget, bucketsOf(target))).map((key) => ({ limit: budget.rule.name, key: labelOf(key) })),
   );
   return (await Promise.all([...locks, ...buckets])).flat();
 }
 
-function picksIn(scope: Scope, target: Target): (readonly [Rule, Pick])[] {
-  if (target.kind === "all") return scope.rules.map((rule) => [rule, () => true]);
+/** Which keys to clear in each of a scope's lockouts. */
+function locksOn(scope: Scope, target: Target): readonly { lockout: Lockout<Rule>; key: KeySelector }[] {
+  if (target.kind === "all") return scope.lockouts.map((lockout) => ({ lockout, key: () => true }));
   if (target.kind === "range") {
     const { base, bits } = target.range;
-    // A network's lock goes if any of the network is in the range.
-    const rangeFor = (rule: Rule) => ({
-      base,
-      bits: rule.kind === "group" && !isIPv4(base) ? Math.min(bits, 64) : bits,
+    return scope.lockouts.map((lockout) => {
+      // A network's lock goes if any of the network is in the range.
+      const range = { base, bits: lockout.rule.kind === "group" && !isIPv4(base) ? Math.min(bits, 64) : bits };
+      return { lockout, key: (key) => key.text === undefined && contains(range, key) };
     });
-    return scope.rules.map((rule) => [rule, (key) => key.text === undefined && contains(rangeFor(rule), key)]);
   }
   // The lock on everyone stays for the others; this client is let past it.
-  scope.welcome(scope.keyOf(target.client));
-  return placesOf(scope, target);
+  scope.rememberLogin(target.client);
+  return claimsOn(scope, target);
 }

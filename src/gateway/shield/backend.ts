@@ -4,18 +4,18 @@ import type { StateDirectory } from "../../storage/state-directory.ts";
 import type { Close } from "../../wire/frames.ts";
 import { GATEWAY_STARTING } from "../../wire/http.ts";
 import type { Backend } from "../edge/backend.ts";
-import type { Site } from "../edge/context.ts";
+import type { GatewayContext } from "../edge/context.ts";
 import { Handshake } from "../edge/handshake.ts";
 import { type Exchange, refuseSocket, type Upgrade } from "../edge/request.ts";
 import { ShieldedConnection } from "./connection.ts";
-import type { Shield } from "./context.ts";
 import { HttpPolicy } from "./http-policy.ts";
 import { shieldRequest } from "./http-routes.ts";
 import { KnownTokens } from "./known-tokens.ts";
 import { routedPath } from "./routes.ts";
+import type { Shield } from "./shield.ts";
 import { tunnel } from "./tunnel.ts";
 import { Upstream } from "./upstream.ts";
-import { Links } from "./upstream-sockets.ts";
+import { UpstreamSockets } from "./upstream-sockets.ts";
 
 /** OpenClaw's own upgrades that do not speak the gateway protocol. */
 const OTHER_PROTOCOLS = ["/desktop/observe", "/node-desktop/attach", "/node-portal/attach", "/__openclaw__/worker"];
@@ -27,23 +27,23 @@ export class ShieldBackend implements Backend {
   readonly upstream: Upstream;
   readonly #shield: Shield;
   readonly #policy: HttpPolicy;
-  readonly #links: Links;
+  readonly #sockets: UpstreamSockets;
   /** Paths that turned out to be a plugin's. */
   readonly #pluginPaths: ExpiringMap<true>;
   readonly #handshakes = new Set<Handshake>();
   readonly #tunnels = new Set<Duplex>();
-  #isWatching = false;
+  #hasIdleSocket = false;
 
-  constructor(site: Site, url: string, state: StateDirectory) {
-    this.upstream = new Upstream(site, url);
+  constructor(context: GatewayContext, url: string, state: StateDirectory) {
+    this.upstream = new Upstream(context, url);
     this.#shield = {
-      site,
+      context,
       upstream: this.upstream,
-      tokens: new KnownTokens(state.file("known-tokens.json"), site.log),
+      tokens: new KnownTokens(state.file("known-tokens.json"), context.log),
     };
     this.#policy = new HttpPolicy(this.#shield);
-    this.#links = new Links(this.#shield);
-    this.#pluginPaths = new ExpiringMap(site.clock, PATHS_REMEMBERED, PATH_MEMORY_MS);
+    this.#sockets = new UpstreamSockets(this.#shield);
+    this.#pluginPaths = new ExpiringMap(context.clock, PATHS_REMEMBERED, PATH_MEMORY_MS);
   }
 
   request(exchange: Exchange): unknown {
@@ -52,22 +52,25 @@ export class ShieldBackend implements Backend {
 
   upgrade(upgrade: Upgrade): unknown {
     const { path, client } = upgrade;
-    const isUsualPath = path === "/" || path.replace(/\/$/, "") === this.#shield.site.settings.controlUiPath;
+    const isUsualPath = path === "/" || path.replace(/\/$/, "") === this.#shield.context.settings.controlUiPath;
     if (isUsualPath) return this.#speakGatewayProtocol(upgrade);
     const isKnownOther = OTHER_PROTOCOLS.includes(routedPath(path));
     // Finding out what a new path speaks costs an upstream socket, which a locked or wasteful client may not have.
     const mayAsk =
-      isKnownOther || this.#pluginPaths.get(path) || (this.upstream.isReachable && !this.#links.isSuspect(client));
+      isKnownOther ||
+      this.#pluginPaths.get(path) ||
+      (this.upstream.isReachable && !this.#sockets.isLockedOrWasteful(client));
     return mayAsk ? this.#tunnelOrSpeak(upgrade, isKnownOther) : this.#speakGatewayProtocol(upgrade);
   }
 
   async load(): Promise<void> {
-    const { site, upstream } = this.#shield;
+    const { context, upstream } = this.#shield;
     const isSelf =
-      Number(upstream.origin.port) === site.settings.port && site.settings.hosts.includes(upstream.origin.hostname);
+      Number(upstream.origin.port) === context.settings.port &&
+      context.settings.hosts.includes(upstream.origin.hostname);
     if (isSelf) throw new Error("--upstream is the shield's own address; give the shield another --port");
-    if (!this.#isWatching) upstream.keepWatch();
-    this.#isWatching = true;
+    if (!this.#hasIdleSocket) upstream.keepIdleSocket();
+    this.#hasIdleSocket = true;
   }
 
   disconnect(close: Close): void {
@@ -79,16 +82,16 @@ export class ShieldBackend implements Backend {
   dropOutdated(): void {}
 
   async close(): Promise<void> {
-    this.#links.close();
+    this.#sockets.close();
     this.upstream.close();
     await this.#shield.tokens.settled();
   }
 
   #speakGatewayProtocol(upgrade: Upgrade): void {
-    Handshake.accept(this.#shield.site, upgrade, (handshake) => {
+    Handshake.accept(this.#shield.context, upgrade, (handshake) => {
       this.#handshakes.add(handshake);
       handshake.ws.once("close", () => this.#handshakes.delete(handshake));
-      new ShieldedConnection(this.#shield, this.#links, upgrade, handshake);
+      new ShieldedConnection(this.#shield, this.#sockets, upgrade, handshake);
     });
   }
 
@@ -97,14 +100,14 @@ export class ShieldBackend implements Backend {
     const kind = isKnownOther ? "own" : "unknown";
     const refusal = this.#policy.refuseLocked(upgrade, kind);
     if (refusal) return refuseSocket(socket, refusal);
-    const release = await this.#links.reserve(client);
+    const release = await this.#sockets.reserve(client);
     try {
-      const ruling = await this.#policy.rule(upgrade, kind);
-      if ("status" in ruling) return refuseSocket(socket, ruling);
-      const result = await tunnel(this.#shield, upgrade, ruling, isKnownOther);
+      const decision = await this.#policy.judge(upgrade, kind);
+      if ("status" in decision) return refuseSocket(socket, decision);
+      const result = await tunnel(this.#shield, upgrade, decision, isKnownOther);
       if (result === "unanswered" && isKnownOther) return refuseSocket(socket, GATEWAY_STARTING);
       if (result === "gateway" || result === "unanswered") return this.#speakGatewayProtocol(upgrade);
-      if (result === "refused") return this.#links.noteWaste(client);
+      if (result === "refused") return this.#sockets.noteWaste(client);
       this.#pluginPaths.set(path, true);
       if (!socket.destroyed) this.#tunnels.add(socket.once("close", () => this.#tunnels.delete(socket)));
     } finally {

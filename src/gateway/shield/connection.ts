@@ -7,73 +7,73 @@ import { STARTING } from "../../wire/errors.ts";
 import { challengeFrame, type RequestFrame } from "../../wire/frames.ts";
 import type { Handshake } from "../edge/handshake.ts";
 import { isBrowserExtension } from "../edge/refused-page.ts";
-import type { Visit } from "../edge/request.ts";
+import type { Incoming } from "../edge/request.ts";
 import { invalidConnect, refuseOrigin } from "../edge/screen-connect.ts";
-import { type Clearance, lockOnConnect, vetConnect } from "./connect-policy.ts";
-import type { Shield } from "./context.ts";
+import { type ConnectForwarding, judgeConnect, lockOnConnect } from "./connect-policy.ts";
 import { forwardConnect } from "./forward-connect.ts";
 import { passClose } from "./frame-relay.ts";
-import type { Link } from "./upstream-socket.ts";
-import type { Links, Loan } from "./upstream-sockets.ts";
+import type { Shield } from "./shield.ts";
+import type { UpstreamSocket } from "./upstream-socket.ts";
+import type { UpstreamSockets } from "./upstream-sockets.ts";
 
 /** One client's socket, from the challenge until its frames flow to the upstream. */
 export class ShieldedConnection {
   readonly #shield: Shield;
-  readonly #links: Links;
-  readonly #visit: Visit;
+  readonly #sockets: UpstreamSockets;
+  readonly #incoming: Incoming;
   readonly #handshake: Handshake;
   /** The upstream socket that is this client's own. */
-  #loan: Loan | undefined;
+  #upstreamSocket: UpstreamSocket | undefined;
   /** A held socket whose challenge this client was shown, but may not get. */
-  #offered: Link | undefined;
+  #offered: UpstreamSocket | undefined;
   #challenge: Challenge = { nonce: randomUUID(), ts: Date.now() };
   #upstreamFailed = false;
   #showedCredential = false;
 
-  constructor(shield: Shield, links: Links, visit: Visit, handshake: Handshake) {
+  constructor(shield: Shield, sockets: UpstreamSockets, incoming: Incoming, handshake: Handshake) {
     this.#shield = shield;
-    this.#links = links;
-    this.#visit = visit;
+    this.#sockets = sockets;
+    this.#incoming = incoming;
     this.#handshake = handshake;
     const greeted = this.#greet();
     handshake.onConnect = (frame, data) =>
       greeted ? greeted.then(() => this.#connect(frame, data)) : this.#connect(frame, data);
-    handshake.ws.once("close", (code, reason) => this.#dropLoan(code, reason));
+    handshake.ws.once("close", (code, reason) => this.#closeUpstreamSocket(code, reason));
   }
 
   #greet(): Promise<void> | undefined {
-    const { client, req } = this.#visit;
+    const { client, req } = this.#incoming;
     const { origin, host } = req.headers;
     // A refused page would use up its visitor's share of upstream sockets.
     const isRefused =
       origin !== undefined &&
       !isBrowserExtension(origin) &&
-      originProblem(origin, host, client.loopback, this.#shield.site.settings.origins) !== undefined;
-    if (!isRefused && this.#links.mayOpenEagerly(client)) return this.#greetFromUpstream();
-    this.#offered = this.#links.offerTo(this.#visit);
+      originProblem(origin, host, client.loopback, this.#shield.context.settings.origins) !== undefined;
+    if (!isRefused && this.#sockets.mayOpenEagerly(client)) return this.#greetFromUpstream();
+    this.#offered = this.#sockets.offerTo(this.#incoming);
     this.#sendChallenge(this.#offered);
     return undefined;
   }
 
   async #greetFromUpstream(): Promise<void> {
     const { upstream } = this.#shield;
-    this.#loan =
-      upstream.isReachable || (await upstream.checkReachable()) ? await this.#links.open(this.#visit) : undefined;
-    this.#upstreamFailed = !this.#loan;
-    if (this.#handshake.isOpen) this.#sendChallenge(this.#loan);
-    else this.#dropLoan();
+    this.#upstreamSocket =
+      upstream.isReachable || (await upstream.checkReachable()) ? await this.#sockets.open(this.#incoming) : undefined;
+    this.#upstreamFailed = !this.#upstreamSocket;
+    if (this.#handshake.isOpen) this.#sendChallenge(this.#upstreamSocket);
+    else this.#closeUpstreamSocket();
   }
 
-  #sendChallenge(link: Link | undefined): void {
-    this.#challenge = link?.challenge ?? this.#challenge;
-    this.#handshake.ws.send(link?.challengeFrame ?? challengeFrame(this.#challenge.nonce, this.#challenge.ts));
+  #sendChallenge(socket: UpstreamSocket | undefined): void {
+    this.#challenge = socket?.challenge ?? this.#challenge;
+    this.#handshake.ws.send(socket?.challengeFrame ?? challengeFrame(this.#challenge.nonce, this.#challenge.ts));
   }
 
-  #dropLoan(code = 1006, reason: Buffer = Buffer.alloc(0)): void {
-    if (!this.#loan) return;
-    if (!this.#showedCredential) this.#links.noteWaste(this.#visit.client);
-    passClose(this.#loan.ws, code, reason);
-    this.#loan = undefined;
+  #closeUpstreamSocket(code = 1006, reason: Buffer = Buffer.alloc(0)): void {
+    if (!this.#upstreamSocket) return;
+    if (!this.#showedCredential) this.#sockets.noteWaste(this.#incoming.client);
+    passClose(this.#upstreamSocket.ws, code, reason);
+    this.#upstreamSocket = undefined;
   }
 
   #connect(frame: RequestFrame, data: Buffer): unknown {
@@ -83,61 +83,69 @@ export class ShieldedConnection {
     const refusal =
       (isBrowserExtension(handshake.headers.origin)
         ? undefined
-        : refuseOrigin(this.#shield.site, handshake, parsed.data)) ??
+        : refuseOrigin(this.#shield.context, handshake, parsed.data)) ??
       lockOnConnect(this.#shield, parsed.data, handshake.client);
     if (refusal instanceof Promise) return refusal.then((error) => handshake.refuse(error));
-    return refusal ? handshake.refuse(refusal) : this.#vet(frame, data, parsed.data);
+    return refusal ? handshake.refuse(refusal) : this.#judge(frame, data, parsed.data);
   }
 
-  async #vet(frame: RequestFrame, data: Buffer, params: ConnectParams): Promise<void> {
+  async #judge(frame: RequestFrame, data: Buffer, params: ConnectParams): Promise<void> {
     const handshake = this.#handshake;
     const { upstream } = this.#shield;
-    const lostLoan = this.#loan && this.#loan.ws.readyState !== this.#loan.ws.OPEN;
+    const socketHasClosed = this.#upstreamSocket && this.#upstreamSocket.ws.readyState !== this.#upstreamSocket.ws.OPEN;
     // During an outage nothing is compared, so nothing is counted and nothing is given away.
     if (
       this.#upstreamFailed ||
-      lostLoan ||
-      (!this.#loan && !upstream.isReachable && !(await upstream.checkReachable()))
+      socketHasClosed ||
+      (!this.#upstreamSocket && !upstream.isReachable && !(await upstream.checkReachable()))
     ) {
       this.#showedCredential = true;
       return handshake.refuse(STARTING);
     }
-    const departure = new DepartureOnClose(this.#visit.req.socket);
-    const clearance =
-      proofError(params, this.#challenge) ?? (await vetConnect(this.#shield, params, handshake.client, departure));
-    if ("code" in clearance) return handshake.refuse(clearance);
-    await this.#forward(frame, data, params, clearance).finally(() => clearance.settle(undefined));
+    const departure = new DepartureOnClose(this.#incoming.req.socket);
+    const forwarding =
+      proofError(params, this.#challenge) ?? (await judgeConnect(this.#shield, params, handshake.client, departure));
+    if ("code" in forwarding) return handshake.refuse(forwarding);
+    await this.#forward(frame, data, params, forwarding).finally(() => forwarding.settle(undefined));
   }
 
-  async #forward(frame: RequestFrame, data: Buffer, params: ConnectParams, clearance: Clearance): Promise<void> {
+  async #forward(
+    frame: RequestFrame,
+    data: Buffer,
+    params: ConnectParams,
+    forwarding: ConnectForwarding,
+  ): Promise<void> {
     const handshake = this.#handshake;
-    this.#showedCredential = clearance.standing === "trusted";
-    this.#loan ??= await this.#lateLoan(params, clearance.standing);
-    if (this.#loan?.ws.readyState === handshake.ws.OPEN && handshake.isOpen) {
+    this.#showedCredential = forwarding.credential === "known";
+    this.#upstreamSocket ??= await this.#socketAfterConnect(params, forwarding.credential);
+    if (this.#upstreamSocket?.ws.readyState === handshake.ws.OPEN && handshake.isOpen) {
       // Out of our hands meanwhile, so that a client cannot escape the verdict by hanging up.
-      const loan = this.#loan;
-      this.#loan = undefined;
-      const connect = { id: frame.id, frame: clearance.withoutPassword ? withoutPassword(frame) : data };
-      const accepted = await forwardConnect(this.#shield, handshake, loan, connect, clearance);
+      const socket = this.#upstreamSocket;
+      this.#upstreamSocket = undefined;
+      const connect = { id: frame.id, frame: forwarding.withoutPassword ? withoutPassword(frame) : data };
+      const accepted = await forwardConnect(this.#shield, handshake, socket, connect, forwarding);
       this.#showedCredential ||= accepted;
-      this.#loan = loan;
-      if (handshake.ws.readyState === handshake.ws.CLOSED) this.#dropLoan();
+      this.#upstreamSocket = socket;
+      if (handshake.ws.readyState === handshake.ws.CLOSED) this.#closeUpstreamSocket();
       return;
     }
-    this.#dropLoan();
+    this.#closeUpstreamSocket();
     handshake.refuse(STARTING);
   }
 
   /** A socket for a client that got a challenge other than its own socket's. */
-  async #lateLoan({ device }: ConnectParams, standing: Clearance["standing"]): Promise<Loan | undefined> {
-    const [links, visit, trusted] = [this.#links, this.#visit, standing === "trusted"];
+  async #socketAfterConnect(
+    { device }: ConnectParams,
+    credential: ConnectForwarding["credential"],
+  ): Promise<UpstreamSocket | undefined> {
+    const [sockets, incoming, trusted] = [this.#sockets, this.#incoming, credential === "known"];
     const claimed =
-      device && this.#offered && standing !== "empty"
-        ? links.claim(visit, this.#offered, device.id, trusted)
+      device && this.#offered && credential !== "none"
+        ? sockets.claim(incoming, this.#offered, device.id, trusted)
         : undefined;
-    if (claimed || standing === "empty" || !(trusted || links.mayOpenOnRequest(visit.client))) return claimed;
-    if (!device) return links.open(visit);
-    await links.holdFor(visit, device.id);
+    if (claimed || credential === "none" || !(trusted || sockets.mayOpenOnRequest(incoming.client))) return claimed;
+    if (!device) return sockets.open(incoming);
+    await sockets.holdFor(incoming, device.id);
     return undefined;
   }
 }

@@ -1,21 +1,29 @@
 import { once } from "node:events";
 import { andThen } from "../../common/eventually.ts";
-import { GATEWAY_STARTING, hookFailure, hookTokenOf, loginFailure, send, TOO_MANY_SOCKETS } from "../../wire/http.ts";
+import {
+  GATEWAY_STARTING,
+  type HttpAnswer,
+  hookFailure,
+  hookTokenOf,
+  loginFailure,
+  send,
+  TOO_MANY_SOCKETS,
+} from "../../wire/http.ts";
 import { earlyHookAnswer, hasRoomFor, withHookToken } from "../edge/http-auth.ts";
 import { INPUT_LIMITS } from "../edge/input-limits.ts";
 import { refusePage } from "../edge/refused-page.ts";
 import { type Exchange, readJson } from "../edge/request.ts";
-import type { Shield } from "./context.ts";
-import type { HttpPolicy, Ruling } from "./http-policy.ts";
+import type { HttpForwarding, HttpPolicy } from "./http-policy.ts";
 import { relayHttp } from "./http-relay.ts";
 import { type RouteKind, routeKindOf } from "./routes.ts";
+import type { Shield } from "./shield.ts";
 
 /** Refuses what the shield can refuse by itself, and relays the rest. */
 export function shieldRequest(shield: Shield, policy: HttpPolicy, exchange: Exchange): unknown {
-  const kind = routeKindOf(exchange.path, shield.site.settings);
+  const kind = routeKindOf(exchange.path, shield.context.settings);
   if (policy.isRefusedPage(exchange, kind))
-    return andThen(refusePage(shield.site, exchange, "http"), (answer) => send(exchange.res, answer));
-  const refusal = kind === "hook" ? earlyHookAnswer(shield.site, exchange) : policy.refuseLocked(exchange, kind);
+    return andThen(refusePage(shield.context, exchange, "http"), (answer) => send(exchange.res, answer));
+  const refusal = kind === "hook" ? earlyHookAnswer(shield.context, exchange) : policy.refuseLocked(exchange, kind);
   return refusal ? send(exchange.res, refusal) : judgeAndRelay(shield, policy, exchange, kind);
 }
 
@@ -25,23 +33,23 @@ async function judgeAndRelay(
   exchange: Exchange,
   kind: RouteKind,
 ): Promise<unknown> {
-  const { site, upstream } = shield;
+  const { context, upstream } = shield;
   const { req, res, client } = exchange;
   // Pipelined requests take turns, or one connection could hold hundreds of upstream sockets.
   if (!res.socket) await once(res, "socket");
-  if (!hasRoomFor(site, exchange)) return send(res, TOO_MANY_SOCKETS);
+  if (!hasRoomFor(context, exchange)) return send(res, TOO_MANY_SOCKETS);
   // During an outage nothing is compared, so nothing is counted and nothing is given away.
   if (!upstream.isReachable && !(await upstream.checkReachable())) return send(res, GATEWAY_STARTING);
-  const follow = (ruling: Ruling, body?: string) =>
-    "status" in ruling ? send(res, ruling) : relayHttp(shield, exchange, ruling, body);
+  const follow = (decision: HttpForwarding | HttpAnswer, body?: string) =>
+    "status" in decision ? send(res, decision) : relayHttp(shield, exchange, decision, body);
 
   if (kind === "hook") {
     const tellsNothing = hookTokenOf(req.headers) === undefined;
-    if (site.hookSecret || tellsNothing) return withHookToken(site, exchange, () => follow({ trusted: true }));
+    if (context.hookSecret || tellsNothing) return withHookToken(context, exchange, () => follow({ trusted: true }));
     const attempt = { scope: "webhook", client, route: "hooks" };
     // The upstream answers 429 only to a wrong token.
     return follow(
-      await policy.byVerdict(
+      await policy.forwardInSlot(
         exchange,
         attempt,
         ({ status }) => (status === 401 || status === 429 ? "wrong" : status === 200 ? "right" : "free"),
@@ -51,21 +59,21 @@ async function judgeAndRelay(
   }
   if (kind === "watch-challenge") {
     const refusal =
-      req.method === "GET" && (await site.guard.countRequest({ scope: "watch-challenge", client, route: "watch" }));
+      req.method === "GET" && (await context.guard.countRequest({ scope: "watch-challenge", client, route: "watch" }));
     return follow(refusal ? loginFailure(refusal) : {});
   }
-  if (kind !== "watch-connect") return follow(await policy.rule(exchange, kind));
+  if (kind !== "watch-connect") return follow(await policy.judge(exchange, kind));
 
-  const read = await readJson(req, INPUT_LIMITS.frameBytesBeforeAuth, site.clock);
+  const read = await readJson(req, INPUT_LIMITS.frameBytesBeforeAuth, context.clock);
   if ("status" in read) return follow(read);
   const { bootstrapToken, deviceToken } = Object(Object(read.value).auth);
   const isGiven = (token: unknown) => typeof token === "string" && token.trim() !== "";
   // A missing credential is free.
   if (!isGiven(bootstrapToken) && !isGiven(deviceToken)) return follow({}, read.text);
   const scope = isGiven(bootstrapToken) ? "bootstrap-token" : "device-token";
-  const ruling = await policy.byVerdict(exchange, { scope, client, route: "watch" }, ({ status }) => {
-    if (status === 200) void site.guard.reset("watch-challenge", client);
+  const decision = await policy.forwardInSlot(exchange, { scope, client, route: "watch" }, ({ status }) => {
+    if (status === 200) void context.guard.reset("watch-challenge", client);
     return status === 401 ? "wrong" : status === 200 ? "right" : "free";
   });
-  return follow(ruling, read.text);
+  return follow(decision, read.text);
 }

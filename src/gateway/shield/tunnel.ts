@@ -1,9 +1,9 @@
 import { type IncomingMessage, STATUS_CODES } from "node:http";
 import type { Duplex } from "node:stream";
 import type { Upgrade } from "../edge/request.ts";
-import type { Shield } from "./context.ts";
-import type { Pass } from "./http-policy.ts";
+import type { HttpForwarding } from "./http-policy.ts";
 import { askUpstream } from "./http-relay.ts";
+import type { Shield } from "./shield.ts";
 import { closeIfUnread } from "./stall.ts";
 import { endToEnd } from "./upstream.ts";
 
@@ -22,22 +22,28 @@ export type TunnelResult = "tunnelled" | "refused" | "gateway" | "unanswered";
 export async function tunnel(
   shield: Shield,
   upgrade: Upgrade,
-  pass: Pass,
+  forwarding: HttpForwarding,
   isKnownOther: boolean,
 ): Promise<TunnelResult> {
   const { req, socket, head } = upgrade;
   // With no compression agreed, a challenge cannot hide.
   if (!isKnownOther) delete req.headers["sec-websocket-extensions"];
   const response = await new Promise<IncomingMessage | undefined>((resolve) =>
-    askUpstream(shield, upgrade, pass, { connection: "Upgrade", upgrade: req.headers.upgrade }, resolve).request.end(),
+    askUpstream(
+      shield,
+      upgrade,
+      forwarding,
+      { connection: "Upgrade", upgrade: req.headers.upgrade },
+      resolve,
+    ).request.end(),
   );
   if (!response) return "unanswered";
-  const far = response.socket;
+  const upstreamSide = response.socket;
   if (socket.destroyed) {
-    far.destroy();
+    upstreamSide.destroy();
     return "refused";
   }
-  socket.once("close", closeIfUnread(req.socket, shield.site.clock));
+  socket.once("close", closeIfUnread(req.socket, shield.context.clock));
   if (response.statusCode !== 101) {
     socket.write(headOf(response, { ...endToEnd(response.headers), connection: "close" }));
     response.pipe(socket).resume();
@@ -45,16 +51,16 @@ export async function tunnel(
     return "refused";
   }
 
-  if (!isKnownOther && (await firstBytes(far)).includes(CHALLENGE)) {
-    far.destroy();
+  if (!isKnownOther && (await firstBytes(upstreamSide)).includes(CHALLENGE)) {
+    upstreamSide.destroy();
     return "gateway";
   }
-  shield.site.lobby.leave(socket);
+  shield.context.unauthenticated.remove(socket);
   socket.write(headOf(response, response.headers));
   if (head.length > 0) socket.unshift(head);
-  if (!isKnownOther) cutOffIfChallenged(far, socket);
-  join(socket, far);
-  join(far, socket);
+  if (!isKnownOther) cutOffIfChallenged(upstreamSide, socket);
+  join(socket, upstreamSide);
+  join(upstreamSide, socket);
   return "tunnelled";
 }
 
@@ -65,29 +71,29 @@ function headOf({ statusCode = 502 }: IncomingMessage, headers: object): string 
   return `HTTP/1.1 ${statusCode} ${STATUS_CODES[statusCode] ?? ""}\r\n${lines.join("")}\r\n`;
 }
 
-/** Looks at what the far end says first, without taking it. */
-function firstBytes(far: Duplex): Promise<Buffer> {
+/** Looks at what the upstreamSide end says first, without taking it. */
+function firstBytes(upstreamSide: Duplex): Promise<Buffer> {
   return new Promise((resolve) => {
     const finish = (chunk: Buffer = Buffer.alloc(0)) => {
       clearTimeout(timer);
-      far.off("data", finish).pause();
-      if (chunk.length > 0) far.unshift(chunk);
+      upstreamSide.off("data", finish).pause();
+      if (chunk.length > 0) upstreamSide.unshift(chunk);
       resolve(chunk.subarray(0, SNIFFED_BYTES));
     };
     const timer = setTimeout(finish, LISTEN_MS);
-    far.on("data", finish);
+    upstreamSide.on("data", finish);
   });
 }
 
 /** A gateway that was too busy to speak in time is still caught, before any verdict of its own gets through. */
-function cutOffIfChallenged(far: Duplex, near: Duplex): void {
+function cutOffIfChallenged(upstreamSide: Duplex, clientSide: Duplex): void {
   let opening = "";
   const sniff = (chunk: Buffer) => {
     opening += chunk.toString("latin1", 0, SNIFFED_BYTES);
-    if (opening.includes(CHALLENGE)) near.destroy();
-    if (opening.length >= SNIFFED_BYTES) far.off("data", sniff);
+    if (opening.includes(CHALLENGE)) clientSide.destroy();
+    if (opening.length >= SNIFFED_BYTES) upstreamSide.off("data", sniff);
   };
-  far.on("data", sniff);
+  upstreamSide.on("data", sniff);
 }
 
 function join(from: Duplex, to: Duplex): void {

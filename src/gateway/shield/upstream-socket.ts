@@ -1,30 +1,36 @@
 import { WebSocket } from "ws";
 import { parseJson } from "../../common/json.ts";
 import type { Challenge } from "../../wire/device-proof.ts";
-import type { Visit } from "../edge/request.ts";
-import type { Shield } from "./context.ts";
+import type { Incoming } from "../edge/request.ts";
+import type { Shield } from "./shield.ts";
 import { UPSTREAM_PATIENCE_MS } from "./upstream.ts";
 
 /** An upstream socket that has sent its challenge and has had no connect yet. */
-export interface Link {
+export interface UpstreamSocket {
   readonly ws: WebSocket;
   readonly challenge: Challenge;
   /** The challenge as it came, with any fields that we do not know. */
   readonly challengeFrame: string;
+  /** Stops counting it among its client's unauthenticated sockets. */
+  release(): void;
 }
 
 /** Opens a socket for a client. `undefined` means that the upstream is down, slow or not ready. */
-export function openLink({ site, upstream }: Shield, visit: Visit): Promise<Link | undefined> {
-  const headers = upstream.headersFor(visit);
+export function openUpstreamSocket(
+  { context, upstream }: Shield,
+  incoming: Incoming,
+  release: () => void,
+): Promise<UpstreamSocket | undefined> {
+  const headers = upstream.headersFor(incoming);
   // The gateway protocol ignores a bearer on the upgrade, but a plugin on this path might check it.
   for (const name in headers) if (name === "authorization" || name.startsWith("sec-websocket-")) delete headers[name];
   const target = new URL(upstream.origin);
-  target.pathname = visit.path;
-  target.search = visit.req.url?.split("?")[1] ?? "";
+  target.pathname = incoming.path;
+  target.search = incoming.req.url?.split("?")[1] ?? "";
 
   return new Promise((resolve) => {
     const ws = new WebSocket(target, { headers, perMessageDeflate: false, autoPong: false, skipUTF8Validation: true });
-    const cancelTimeout = site.clock.after(UPSTREAM_PATIENCE_MS, () => ws.terminate());
+    const cancelTimeout = context.clock.after(UPSTREAM_PATIENCE_MS, () => ws.terminate());
     const fail = () => {
       cancelTimeout();
       void upstream.probe();
@@ -41,7 +47,12 @@ export function openLink({ site, upstream }: Shield, visit: Visit): Promise<Link
       if (event !== "connect.challenge" || typeof payload?.nonce !== "string") return ws.terminate();
       cancelTimeout();
       ws.off("close", fail);
-      resolve({ ws, challengeFrame, challenge: { nonce: payload.nonce, ts: Number(payload.ts ?? Date.now()) } });
+      resolve({
+        ws,
+        release,
+        challengeFrame,
+        challenge: { nonce: payload.nonce, ts: Number(payload.ts ?? Date.now()) },
+      });
     });
   });
 }

@@ -7,8 +7,8 @@ import { type Address, formatAddress, isLoopback } from "../../identity/address.
 import { isForwardingHeader } from "../../identity/attribution.ts";
 import { isLoopbackHost } from "../../identity/origin.ts";
 import type { UpstreamView } from "../edge/backend.ts";
-import type { Site } from "../edge/context.ts";
-import type { Visit } from "../edge/request.ts";
+import type { GatewayContext } from "../edge/context.ts";
+import type { Incoming } from "../edge/request.ts";
 
 /** How long the upstream may stay silent before it is taken to hang. */
 export const UPSTREAM_PATIENCE_MS = 5000;
@@ -40,24 +40,24 @@ export class Upstream implements UpstreamView {
   version: string | undefined;
   /** False from a failed probe until one succeeds. */
   isReachable = true;
-  readonly #site: Site;
+  readonly #context: GatewayContext;
   readonly #transport: typeof http | typeof https;
   readonly #agent: http.Agent;
   readonly #locks: ExpiringMap<{ seenAt: string; endsAt: number }>;
   #probing: Promise<boolean> | undefined;
-  #sentry: Socket | undefined;
+  #idleSocket: Socket | undefined;
   /** What has been logged lately, and need not be again. */
-  readonly #complaints: ExpiringMap<true>;
+  readonly #logged: ExpiringMap<true>;
 
-  constructor(site: Site, url: string) {
+  constructor(context: GatewayContext, url: string) {
     this.origin = parseUpstream(url);
     this.url = this.origin.origin.replace(/^http/, "ws");
-    this.#site = site;
+    this.#context = context;
     this.#transport = this.origin.protocol === "https:" ? https : http;
     // The timeout retires idle sockets before the upstream's five seconds do.
     this.#agent = new this.#transport.Agent({ keepAlive: true, noDelay: true, timeout: 4000 });
-    this.#complaints = new ExpiringMap(site.clock, 8, 60_000);
-    this.#locks = new ExpiringMap(site.clock, LOCKS_REMEMBERED, LOCK_MEMORY_MS);
+    this.#logged = new ExpiringMap(context.clock, 8, 60_000);
+    this.#locks = new ExpiringMap(context.clock, LOCKS_REMEMBERED, LOCK_MEMORY_MS);
   }
 
   request(method: string | undefined, path: string | undefined, headers: http.OutgoingHttpHeaders): http.ClientRequest {
@@ -69,7 +69,7 @@ export class Upstream implements UpstreamView {
    * A request's headers as the upstream may see them. Whatever the client said about forwarding is dropped, and only a
    * real loopback client is passed on without `X-Forwarded-For`, which is what makes it local there.
    */
-  headersFor({ req, client }: Visit): http.OutgoingHttpHeaders {
+  headersFor({ req, client }: Incoming): http.OutgoingHttpHeaders {
     const headers = endToEnd(req.headers);
     for (const name in headers) if (isForwardingHeader(name)) delete headers[name];
     delete headers["content-length"];
@@ -83,7 +83,7 @@ export class Upstream implements UpstreamView {
   probe(): Promise<boolean> {
     this.#probing ??= this.#ask().then((reachable) => {
       if (reachable !== this.isReachable) {
-        this.#site.log(reachable ? "info" : "error", reachable ? "upstream is back" : "upstream does not answer", {
+        this.#context.log(reachable ? "info" : "error", reachable ? "upstream is back" : "upstream does not answer", {
           upstream: this.url,
         });
       }
@@ -102,56 +102,56 @@ export class Upstream implements UpstreamView {
   noteLock(address: Address, retryAfterMs: number): void {
     this.#locks.set(formatAddress(address), {
       seenAt: new Date().toISOString(),
-      endsAt: this.#site.clock.now() + retryAfterMs,
+      endsAt: this.#context.clock.now() + retryAfterMs,
     });
   }
 
   lastLock(address: Address): { seenAt: string; retryAfterMs: number } | undefined {
     const lock = this.#locks.get(formatAddress(address));
-    return lock && { seenAt: lock.seenAt, retryAfterMs: Math.max(0, Math.ceil(lock.endsAt - this.#site.clock.now())) };
+    return (
+      lock && { seenAt: lock.seenAt, retryAfterMs: Math.max(0, Math.ceil(lock.endsAt - this.#context.clock.now())) }
+    );
   }
 
   /** An upgrade was answered 403, which is how OpenClaw turns away a proxy that it does not trust. */
   noteDistrust(): void {
-    this.#complain("the upstream does not trust the shield; add the shield's address to its gateway.trustedProxies");
+    this.#logOnce("the upstream does not trust the shield; add the shield's address to its gateway.trustedProxies");
   }
 
   noteStaleSecret(): void {
-    this.#complain(
-      "the upstream refuses a secret that is in its config; restart OpenClaw so that it takes the file up",
-    );
+    this.#logOnce("the upstream refuses a secret that is in its config; restart OpenClaw so that it takes the file up");
   }
 
   /** Keeps one idle socket open. It costs the upstream nothing, and its close tells of an outage at once. */
-  keepWatch(): void {
+  keepIdleSocket(): void {
     const port = Number(this.origin.port || (this.origin.protocol === "https:" ? 443 : 80));
-    this.#sentry = connect(port, this.origin.hostname.replace(/^\[|\]$/g, ""))
+    this.#idleSocket = connect(port, this.origin.hostname.replace(/^\[|\]$/g, ""))
       .unref()
       .resume();
-    this.#sentry
+    this.#idleSocket
       .on("error", () => {})
       .on("close", async () => {
-        if (this.#sentry) await this.probe();
-        setTimeout(() => this.#sentry && this.keepWatch(), WATCH_PAUSE_MS).unref();
+        if (this.#idleSocket) await this.probe();
+        setTimeout(() => this.#idleSocket && this.keepIdleSocket(), WATCH_PAUSE_MS).unref();
       });
   }
 
   close(): void {
-    this.#sentry?.destroy();
-    this.#sentry = undefined;
+    this.#idleSocket?.destroy();
+    this.#idleSocket = undefined;
     this.#agent.destroy();
   }
 
-  #complain(message: string): void {
-    if (this.#complaints.get(message)) return;
-    this.#complaints.set(message, true);
-    this.#site.log("error", message);
+  #logOnce(message: string): void {
+    if (this.#logged.get(message)) return;
+    this.#logged.set(message, true);
+    this.#context.log("error", message);
   }
 
   #ask(): Promise<boolean> {
     return new Promise((resolve) => {
       const request = this.request("GET", "/healthz", {});
-      const cancel = this.#site.clock.after(UPSTREAM_PATIENCE_MS, () => request.destroy());
+      const cancel = this.#context.clock.after(UPSTREAM_PATIENCE_MS, () => request.destroy());
       request.on("response", (response) => resolve(response.resume().statusCode !== 503));
       request.on("error", () => resolve(false)).on("close", cancel);
       request.end();

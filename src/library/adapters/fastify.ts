@@ -1,8 +1,10 @@
 import type { FastifyReply, FastifyRequest, RawServerBase, RouteGenericInterface } from "fastify";
 import type { HttpAnswer } from "../../wire/http.ts";
-import { Gates, passGate, type Warden, type WardenOptions } from "../warden.ts";
+import { runMiddleware } from "../middleware.ts";
+import { WardenCore } from "../warden.ts";
+import type { Warden, WardenOptions } from "../warden-types.ts";
 
-export type { Check, WardenOptions } from "../warden.ts";
+export type { Check, WardenOptions } from "../warden-types.ts";
 
 /** Generic, so that it fits an HTTP/2 server too. */
 type Hook = <Server extends RawServerBase>(
@@ -13,10 +15,10 @@ type Hook = <Server extends RawServerBase>(
 
 /** Makes hooks: for `onRequest`, or for `preHandler` if the check needs the body. It ignores Fastify's `trustProxy`. */
 export function createWarden(options: WardenOptions = {}): Warden<FastifyRequest, Hook> {
-  return new Gates(options).warden<FastifyRequest, Hook>((gate) => (given, givenReply, done) => {
+  return new WardenCore(options).adapt<FastifyRequest, Hook>((middleware) => (given, givenReply, done) => {
     const [request, reply] = [given, givenReply] as unknown as [FastifyRequest, FastifyReply];
     const answer = (refusal?: HttpAnswer) =>
       refusal ? reply.code(refusal.status).headers(refusal.ownHeaders).send(refusal.body) : done();
-    passGate(gate, request, request.raw, reply.raw, answer, done);
+    runMiddleware(middleware, request, request.raw, reply.raw, answer, done);
   });
 }

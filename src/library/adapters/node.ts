@@ -1,11 +1,13 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
-import type { Verifier } from "../../limits/attempt.ts";
+import type { Verifier } from "../../limits/verify.ts";
 import { authRefusal, type ErrorShape, invalidRequest, writeRefusal } from "../../wire/errors.ts";
 import { type HttpAnswer, INTERNAL_ERROR, send, serialize } from "../../wire/http.ts";
-import { type Gate, Gates, passGate, type Warden, type WardenOptions } from "../warden.ts";
+import { type CoreMiddleware, runMiddleware } from "../middleware.ts";
+import { WardenCore } from "../warden.ts";
+import type { Warden, WardenOptions } from "../warden-types.ts";
 
-export type { Check, WardenOptions } from "../warden.ts";
+export type { Check, WardenOptions } from "../warden-types.ts";
 
 type RequestListener = (req: IncomingMessage, res: ServerResponse) => unknown;
 type UpgradeListener = (req: IncomingMessage, socket: Duplex, head: Buffer) => unknown;
@@ -33,27 +35,27 @@ const UNKNOWN_CLIENT = { allowed: false, error: invalidRequest("proxy_attributio
 
 /** Makes wrappers for `node:http` listeners, and checks for `ws` messages. */
 export function createWarden(options: WardenOptions = {}): NodeWarden {
-  const gates = new Gates(options);
-  const warden = gates.warden<IncomingMessage, Wrapper>((gate) => {
-    const wrap = (listener: RequestListener | UpgradeListener) => guarded(gate, listener as Listener);
+  const core = new WardenCore(options);
+  const warden = core.adapt<IncomingMessage, Wrapper>((middleware) => {
+    const wrap = (listener: RequestListener | UpgradeListener) => guarded(middleware, listener as Listener);
     return Object.assign(wrap, { upgrade: wrap });
   });
   return {
     ...warden,
     async loginMessage(req, verify, account) {
-      const client = gates.identify(req);
+      const client = core.identify(req);
       if (!client) return UNKNOWN_CLIENT;
       // Marked, so that no account's name can pass for the id of another check.
       const about = typeof account === "string" || typeof account === "number" ? `message:${account}` : undefined;
-      const outcome = await gates.guard.attempt(gates.attemptOf("login", client, req, req.socket, about), verify);
+      const outcome = await core.guard.attempt(core.attemptOf("login", client, req, req.socket, about), verify);
       return outcome.allowed
         ? outcome
         : { allowed: false, error: outcome.reason === "wrong" ? invalidRequest("unauthorized") : authRefusal(outcome) };
     },
     async writeMessage(req, name, caller) {
-      const client = gates.identify(req);
+      const client = core.identify(req);
       if (!client) return UNKNOWN_CLIENT;
-      const decision = await gates.guard.spendWrite(name, client, caller);
+      const decision = await core.guard.spendWrite(name, client, caller);
       return decision.allowed
         ? { allowed: true }
         : { allowed: false, error: writeRefusal(name, decision.retryAfterMs) };
@@ -61,22 +63,29 @@ export function createWarden(options: WardenOptions = {}): NodeWarden {
   };
 }
 
-function guarded(gate: Gate<IncomingMessage>, listener: Listener): Listener {
+function guarded(middleware: CoreMiddleware<IncomingMessage>, listener: Listener): Listener {
   return (req, ...rest) => {
-    const [line] = rest;
+    const [connection] = rest;
     // Node takes its own error listener off a socket that it hands over for an upgrade.
-    if (!("writeHead" in line)) line.on("error", ignore);
+    if (!("writeHead" in connection)) connection.on("error", ignore);
     const fail = (error: Error) => {
       process.emitWarning(error);
-      refuse(line, INTERNAL_ERROR);
+      refuse(connection, INTERNAL_ERROR);
     };
-    passGate(gate, req, req, line, (refusal) => (refusal ? refuse(line, refusal) : listener(req, ...rest)), fail);
+    runMiddleware(
+      middleware,
+      req,
+      req,
+      connection,
+      (refusal) => (refusal ? refuse(connection, refusal) : listener(req, ...rest)),
+      fail,
+    );
   };
 }
 
-function refuse(line: ServerResponse | Duplex, answer: HttpAnswer): void {
-  if ("writeHead" in line) send(line, answer, answer.ownHeaders);
-  else line.end(serialize(answer), () => line.destroy());
+function refuse(connection: ServerResponse | Duplex, answer: HttpAnswer): void {
+  if ("writeHead" in connection) send(connection, answer, answer.ownHeaders);
+  else connection.end(serialize(answer), () => connection.destroy());
 }
 
 function ignore(): void {}

@@ -6,7 +6,7 @@ import { atEnd } from "../../../harness/cleanup.js";
 import { atOnce, HOOK_TOKEN, TOKEN } from "../../../harness/clients.js";
 import { ManualClock, settle } from "../../../harness/clock.js";
 import { startGateway } from "../../../harness/gateway.js";
-import { Lobby } from "../../../src/gateway/edge/unauthenticated-sockets.ts";
+import { UnauthenticatedSockets } from "../../../src/gateway/edge/unauthenticated-sockets.ts";
 
 const MIB = 2 ** 20;
 
@@ -80,16 +80,16 @@ test("a direct peer's cap counts sockets that have sent nothing", async () => {
 });
 
 test("past the cap on all of them, the oldest is dropped", () => {
-  const lobby = new Lobby(new ManualClock());
-  const sockets = Array.from({ length: lobby.capacity + 2 }, () => new Writable());
-  for (const socket of sockets) lobby.enter(socket, undefined);
-  expect([lobby.size, ...sockets.slice(0, 3).map(({ destroyed }) => destroyed)]).toEqual([
-    lobby.capacity,
+  const unauthenticated = new UnauthenticatedSockets(new ManualClock());
+  const sockets = Array.from({ length: unauthenticated.capacity + 2 }, () => new Writable());
+  for (const socket of sockets) unauthenticated.add(socket, undefined);
+  expect([unauthenticated.size, ...sockets.slice(0, 3).map(({ destroyed }) => destroyed)]).toEqual([
+    unauthenticated.capacity,
     true,
     true,
     false,
   ]);
-  expect(lobby.capacity).toBeLessThanOrEqual(8192);
+  expect(unauthenticated.capacity).toBeLessThanOrEqual(8192);
 });
 
 test("a client that never reads is closed as a slow consumer", async () => {

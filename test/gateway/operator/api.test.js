@@ -183,8 +183,8 @@ describe("the log", () => {
     const [lines, clock] = [[], new ManualClock()];
     const log = new EventLog((_level, message, fields) => lines.push({ message, ...fields }), clock);
     for (let index = 0; index < 100_000; index++)
-      log.hear({ type: "refusal", scope: "webhook", rule: "client", key: `key-${index}` });
-    log.hear({ type: "release", cause: "evicted", scope: "webhook", rule: "client", key: from });
+      log.record({ type: "refusal", scope: "webhook", rule: "client", key: `key-${index}` });
+    log.record({ type: "release", cause: "evicted", scope: "webhook", rule: "client", key: from });
     clock.advance(10_000);
     expect([lines.length, ...lines.slice(-2)]).toMatchObject([
       1002,

@@ -3,7 +3,7 @@ import { networkInterfaces } from "node:os";
 import { z } from "zod";
 import { newToken } from "../../../guard/secret.ts";
 import { invalidRequest, RpcError } from "../../../wire/errors.ts";
-import type { Site } from "../../edge/context.ts";
+import type { GatewayContext } from "../../edge/context.ts";
 import { ADMIN, type Caller, firstMissing, PAIRING, type Role, requireScopes } from "../access.ts";
 import { type MethodTable, methodsWith } from "../methods.ts";
 import { type Device, describeDevice, type Grant, kindOf, ROLES, withGrant } from "./device.ts";
@@ -16,7 +16,7 @@ const byToken = byDevice.extend({ role: z.enum(ROLES) });
 const rotation = byToken.extend({ scopes: z.array(z.string()).optional() });
 const setup = z.object({ publicUrl: z.string().optional(), bootstrapProfile: z.enum(["limited", "node"]).optional() });
 
-export function deviceMethods(site: Site, devices: Devices): MethodTable {
+export function deviceMethods(context: GatewayContext, devices: Devices): MethodTable {
   const { registry, deviceRequests } = devices;
 
   function resolve(requestId: string, deviceId: string, decision: "approved" | "rejected"): void {
@@ -77,7 +77,7 @@ export function deviceMethods(site: Site, devices: Devices): MethodTable {
         requireAuthorityOverDevice(caller, device);
         return undefined;
       });
-      devices.turnAway(deviceId);
+      devices.cutOff(deviceId);
       return { deviceId };
     });
 
@@ -100,17 +100,17 @@ export function deviceMethods(site: Site, devices: Devices): MethodTable {
     define("device.token.revoke", PAIRING, byToken, async ({ deviceId, role }, caller) => {
       const revokedAtMs = Date.now();
       await changeGrant(caller, deviceId, role, (before) => ({ ...before, token: undefined, revokedAtMs }));
-      devices.turnAway(deviceId, role);
+      devices.cutOff(deviceId, role);
       return { deviceId, role, revokedAtMs };
     });
 
     define("device.pair.setupCode", ADMIN, setup, ({ publicUrl, bootstrapProfile }) => {
-      const { url, urlSource } = urlForDevices(site, publicUrl);
+      const { url, urlSource } = urlForDevices(context, publicUrl);
       const access = bootstrapProfile ?? "full";
       const expiresAtMs = Date.now() + SETUP_CODE_LIFETIME_MS;
       const code = { url, bootstrapToken: devices.setupCodes.issue(access), expiresAtMs };
       const setupCode = Buffer.from(JSON.stringify(code)).toString("base64url");
-      const auth = site.settings.auth.mode === "password" ? "password" : "token";
+      const auth = context.settings.auth.mode === "password" ? "password" : "token";
       return { setupId: randomUUID(), setupCode, expiresAtMs, gatewayUrl: url, auth, urlSource, access };
     });
   });
@@ -125,7 +125,10 @@ function requireAuthorityOverDevice(caller: Caller, { grants }: Device): void {
   for (const role of ROLES) if (grants[role]?.token) requireAuthorityOver(caller, role, grants[role].scopes);
 }
 
-function urlForDevices({ settings, port }: Site, asked: string | undefined): { url: string; urlSource: string } {
+function urlForDevices(
+  { settings, port }: GatewayContext,
+  asked: string | undefined,
+): { url: string; urlSource: string } {
   const given = asked ?? settings.publicUrl;
   if (given !== undefined) {
     const url = given.trim().replace(/^http/i, "ws").replace(/\/$/, "");

@@ -1,6 +1,6 @@
 import type { StateDirectory } from "../../../storage/state-directory.ts";
 import { CLOSES } from "../../../wire/frames.ts";
-import type { Site } from "../../edge/context.ts";
+import type { GatewayContext } from "../../edge/context.ts";
 import { type Capabilities, PAIRING, type Role } from "../access.ts";
 import type { Sessions } from "../sessions.ts";
 import type { Profile } from "./device.ts";
@@ -40,7 +40,7 @@ export class Devices {
   readonly polls = new Map<string, () => void>();
   readonly #sessions: Sessions;
 
-  constructor({ clock, log }: Site, state: StateDirectory, sessions: Sessions) {
+  constructor({ clock, log }: GatewayContext, state: StateDirectory, sessions: Sessions) {
     this.#sessions = sessions;
     this.registry = new Registry(state.file("devices.json"), log);
     this.setupCodes = new SetupCodes(clock);
@@ -53,7 +53,7 @@ export class Devices {
   }
 
   /** Ends all that a device was promised or has asked for: in one role, or in all. */
-  turnAway(deviceId: string, role?: Role): void {
+  cutOff(deviceId: string, role?: Role): void {
     this.setupCodes.voidFor(deviceId);
     this.deviceRequests.dropWhere(
       (request) => request.deviceId === deviceId && (role ?? request.role) === request.role,

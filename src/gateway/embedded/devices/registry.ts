@@ -47,10 +47,10 @@ export class Registry {
     role: Role,
     scopes: readonly string[],
     offered: string,
-  ): "match" | "narrow" | undefined {
+  ): "right" | "too narrow" | undefined {
     const grant = this.get(deviceId)?.grants[role];
     if (!grant?.token || !new Secret(grant.token).matches(offered)) return undefined;
-    return firstMissing(grant.scopes, scopes) === undefined ? "match" : "narrow";
+    return firstMissing(grant.scopes, scopes) === undefined ? "right" : "too narrow";
   }
 
   change(deviceId: string, edit: Edit): Promise<Device | undefined> {

@@ -3,8 +3,10 @@ import { ExpiringMap } from "../../../common/expiring-map.ts";
 import { newToken, tokenDigest } from "../../../guard/secret.ts";
 import { formatAddress } from "../../../identity/address.ts";
 import type { Client } from "../../../identity/client.ts";
+import { BUSY } from "../../../limits/decision.ts";
 import { type ConnectParams, connectSchema, PROTOCOL, speaksOurProtocol } from "../../../wire/connect.ts";
 import type { Challenge } from "../../../wire/device-proof.ts";
+import { BUSY_MESSAGE, type ErrorShape, isError } from "../../../wire/errors.ts";
 import {
   bearerOf,
   GATEWAY_STARTING,
@@ -17,7 +19,7 @@ import {
   TOO_MANY_SOCKETS,
   UNAUTHORIZED,
 } from "../../../wire/http.ts";
-import type { Site } from "../../edge/context.ts";
+import type { GatewayContext } from "../../edge/context.ts";
 import { hasRoomFor } from "../../edge/http-auth.ts";
 import { INPUT_LIMITS } from "../../edge/input-limits.ts";
 import { isFromRefusedPage, refusePage } from "../../edge/refused-page.ts";
@@ -45,23 +47,23 @@ interface WatchSession {
 
 /** A watch cannot hold a WebSocket, so it connects and polls over HTTP. */
 export class WatchRoutes {
-  readonly #site: Site;
+  readonly #context: GatewayContext;
   readonly #devices: Devices;
   /** By the client that fetched them, oldest first. */
   readonly #nonces: ExpiringMap<Nonce[]>;
   /** By the digest of their token. */
   readonly #sessions: ExpiringMap<WatchSession>;
 
-  constructor(site: Site, devices: Devices) {
-    this.#site = site;
+  constructor(context: GatewayContext, devices: Devices) {
+    this.#context = context;
     this.#devices = devices;
-    this.#nonces = new ExpiringMap(site.clock, MAX_CLIENTS, NONCE_LIFETIME_MS);
-    this.#sessions = new ExpiringMap(site.clock, MAX_CLIENTS, SESSION_IDLE_MS);
+    this.#nonces = new ExpiringMap(context.clock, MAX_CLIENTS, NONCE_LIFETIME_MS);
+    this.#sessions = new ExpiringMap(context.clock, MAX_CLIENTS, SESSION_IDLE_MS);
   }
 
   answer(exchange: Exchange): HttpAnswer | Promise<HttpAnswer> {
     const { req, path, client } = exchange;
-    if (isFromRefusedPage(this.#site, exchange)) return refusePage(this.#site, exchange, "watch");
+    if (isFromRefusedPage(this.#context, exchange)) return refusePage(this.#context, exchange, "watch");
     const route = path.slice(WATCH_PATH.length);
     if (route === "/challenge") return req.method === "GET" ? this.#challenge(client) : methodNotAllowed("GET");
     if (!["/connect", "/poll", "/disconnect"].includes(route)) return NOT_FOUND;
@@ -70,29 +72,29 @@ export class WatchRoutes {
   }
 
   async #challenge(client: Client): Promise<HttpAnswer> {
-    const refusal = await this.#site.guard.countRequest({ scope: "watch-challenge", client, route: "watch" });
+    const refusal = await this.#context.guard.countRequest({ scope: "watch-challenge", client, route: "watch" });
     if (refusal) return loginFailure(refusal);
     const [nonce, ts] = [randomBytes(24).toString("base64url"), Date.now()];
     const held = this.#nonces.get(holderOf(client)) ?? [];
-    const expiresAt = this.#site.clock.now() + NONCE_LIFETIME_MS;
+    const expiresAt = this.#context.clock.now() + NONCE_LIFETIME_MS;
     this.#nonces.set(holderOf(client), [...held, { nonce, ts, expiresAt }].slice(-NONCES_PER_CLIENT));
     return json(200, { ok: true, nonce, ts, expiresAtMs: ts + NONCE_LIFETIME_MS }, NO_STORE);
   }
 
   async #connect(exchange: Exchange): Promise<HttpAnswer> {
-    const [site, { req, client }] = [this.#site, exchange];
-    if (!hasRoomFor(site, exchange)) return TOO_MANY_SOCKETS;
-    const read = await readJson(req, INPUT_LIMITS.frameBytesBeforeAuth, site.clock);
+    const [context, { req, client }] = [this.#context, exchange];
+    if (!hasRoomFor(context, exchange)) return TOO_MANY_SOCKETS;
+    const read = await readJson(req, INPUT_LIMITS.frameBytesBeforeAuth, context.clock);
     if ("status" in read) return read;
     const params = connectSchema.safeParse(read.value).data;
     const challenge = params?.device && isWatch(params) && this.#takeNonce(client, params.device.nonce);
     if (!params?.device || !challenge) return UNAUTHORIZED;
 
-    const result = await authenticate(site, this.#devices, { params, role: "node", client, challenge, route: "watch" });
-    if (!result.admitted && result.refusal) return loginFailure(result.refusal);
-    if (!result.admitted || !result.token)
-      return !result.admitted && result.error.code === "UNAVAILABLE" ? GATEWAY_STARTING : UNAUTHORIZED;
-    await site.guard.reset("watch-challenge", client);
+    const connect = { params, role: "node", scopes: [], client, challenge, route: "watch" } as const;
+    const result = await authenticate(context, this.#devices, connect);
+    if (isError(result)) return answerFor(result);
+    if (!result.token) return UNAUTHORIZED;
+    await context.guard.reset("watch-challenge", client);
     const [sessionToken, nodeId, { deviceToken }] = [newToken(), params.device.id, result.token];
     this.#sessions.set(tokenDigest(sessionToken), { nodeId, deviceToken });
     return json(
@@ -112,7 +114,7 @@ export class WatchRoutes {
       return json(200, { ok: true });
     }
     this.#sessions.set(key, session);
-    this.#site.lobby.leave(req.socket);
+    this.#context.unauthenticated.remove(req.socket);
     const { polls: waiting } = this.#devices;
     waiting.get(session.nodeId)?.();
     await new Promise<void>((resolve) => {
@@ -121,7 +123,7 @@ export class WatchRoutes {
         if (waiting.get(session.nodeId) === end) waiting.delete(session.nodeId);
         resolve();
       };
-      const cancelTimer = this.#site.clock.after(POLL_TIMEOUT_MS, end);
+      const cancelTimer = this.#context.clock.after(POLL_TIMEOUT_MS, end);
       waiting.set(session.nodeId, end);
       res.once("close", end);
     });
@@ -134,9 +136,16 @@ export class WatchRoutes {
 
   #takeNonce(client: Client, nonce: string): Challenge | undefined {
     const held = this.#nonces.get(holderOf(client)) ?? [];
-    const index = held.findIndex((issued) => issued.nonce === nonce && issued.expiresAt > this.#site.clock.now());
+    const index = held.findIndex((issued) => issued.nonce === nonce && issued.expiresAt > this.#context.clock.now());
     return index < 0 ? undefined : held.splice(index, 1)[0];
   }
+}
+
+/** A connect's error in its HTTP form. */
+function answerFor({ code, message, details, retryAfterMs = 0 }: ErrorShape): HttpAnswer {
+  if (details?.code === "AUTH_RATE_LIMITED") return loginFailure({ allowed: false, reason: "locked", retryAfterMs });
+  if (message === BUSY_MESSAGE) return loginFailure(BUSY);
+  return code === "UNAVAILABLE" ? GATEWAY_STARTING : UNAUTHORIZED;
 }
 
 function holderOf(client: Client): string {

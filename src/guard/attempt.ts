@@ -1,0 +1,20 @@
+import type { Client } from "../identity/client.ts";
+import type { Departure } from "../limits/departure.ts";
+import type { ScopeName } from "./policy.ts";
+
+/** One try at a credential: who tries, at which kind of credential, and what else changes how it counts. */
+export interface Attempt {
+  readonly scope: ScopeName;
+  readonly client: Client;
+  /** A fixed label for events, such as `connect` or `hooks`. */
+  readonly route: string;
+  /** A success clears only the failures at the same account. */
+  readonly account?: string | undefined;
+  /** The secret offered. In strict mode a repeated wrong secret counts once. */
+  readonly guess?: string | undefined;
+  /** Another site's page may have sent it. Such attempts get half the allowance, so they cannot lock their visitor. */
+  readonly crossOrigin?: boolean | undefined;
+  /** Whether a success clears nothing: on a route that is polled, or where nobody says which account is tried. */
+  readonly keepsFailures?: boolean | undefined;
+  readonly departure?: Departure | undefined;
+}

@@ -1,0 +1,56 @@
+import { formatAddress } from "../identity/address.ts";
+import type { Key } from "../limits/key.ts";
+import type { ReleaseCause } from "../limits/lockout.ts";
+import type { GuardEvent, GuardListener } from "./events.ts";
+import { labelOf, type Rule, type RuleClaim } from "./rule.ts";
+
+/** Who an event is about: the client's own key, its address if that is known, and the route that it used. */
+interface Sender {
+  readonly key: Key;
+  readonly address: Key | undefined;
+  readonly route: string;
+}
+
+/** Turns what the guard decides into events for its listeners. */
+export class Reporter {
+  readonly #listeners: GuardListener[] = [];
+
+  /** Without any, a caller can skip the work of describing an event. */
+  get hasListeners(): boolean {
+    return this.#listeners.length > 0;
+  }
+
+  listen(listener: GuardListener): void {
+    this.#listeners.push(listener);
+  }
+
+  emit(event: GuardEvent): void {
+    for (const listener of this.#listeners) listener(event);
+  }
+
+  failure({ scope }: Rule, sender: Sender): void {
+    this.emit({ type: "failure", scope, ...describe(sender) });
+  }
+
+  lock({ lockout: { rule }, key }: RuleClaim, sender: Sender): void {
+    const { scope, kind, lockoutMs, observed } = rule;
+    this.emit({ type: "lock", scope, ...describe(sender), rule: kind, key: labelOf(key, rule), lockoutMs, observed });
+  }
+
+  refusal({ lockout: { rule }, key: locked }: RuleClaim, retryAfterMs: number, sender: Sender): void {
+    const { scope, kind, observed } = rule;
+    const { client, address, route } = describe(sender);
+    const key = kind === "client" ? client : labelOf(locked, rule);
+    this.emit({ type: "refusal", scope, client, address, route, rule: kind, key, retryAfterMs, observed });
+  }
+
+  release(rule: Rule, key: Key, cause: ReleaseCause): void {
+    if (this.hasListeners)
+      this.emit({ type: "release", scope: rule.scope, rule: rule.kind, key: labelOf(key, rule), cause });
+  }
+}
+
+function describe({ key, address: bits, route }: Sender) {
+  const address = bits ? formatAddress(bits) : "unknown";
+  return { client: key.text ?? address, address, route };
+}
