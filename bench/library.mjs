@@ -8,11 +8,11 @@ const WORKLOADS = [
   { work: "one hot key", workload: "hot", size: 1, goal: 2, charted: true },
   { work: "5,000 keys", workload: "keys", size: 5000, goal: 2, charted: true },
   { work: "50,000 keys", workload: "keys", size: 50_000, goal: 2 },
-  { work: "5,000 keys that never lock", workload: "counting", size: 5000 },
+  { work: "5,000 keys that never lock", workload: "counting", size: 5000, goal: 2 },
   { work: "a flood of IPv4 addresses", workload: "flood-ipv4", size: 100_000, goal: 5, charted: true },
   { work: "the same, tables of a million", workload: "flood-ipv4", size: 1_000_000, goal: 5 },
-  { work: "a flood of IPv6 addresses", workload: "flood-ipv6", size: 100_000, goal: 10, charted: true },
-  { work: "the same, tables of a million", workload: "flood-ipv6", size: 1_000_000, goal: 10 },
+  { work: "a flood of IPv6 addresses", workload: "flood-ipv6", size: 100_000, goal: 6, charted: true },
+  { work: "the same, tables of a million", workload: "flood-ipv6", size: 1_000_000, goal: 6 },
 ];
 
 export async function* library() {
@@ -59,7 +59,7 @@ export async function* memory() {
     const note =
       workload === "flood-ipv6"
         ? "two keys: the address and its group"
-        : `64 B a key: ${samples.gatewarden[0] <= 64 ? "met" : "**missed**"}`;
+        : `56 B a key: ${samples.gatewarden[0] <= 56 ? "met" : "**missed**"}`;
     yield {
       work: `Memory for a client with one failure: ${work}`,
       unit: "B",

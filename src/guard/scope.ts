@@ -39,11 +39,12 @@ const NO_CLAIMS: readonly RuleClaim[] = [];
 export class Scope {
   readonly name: ScopeName;
   readonly lockouts: Lockout<Rule>[] = [];
+  /** The lockout of the rule `client`. */
+  readonly own: Lockout<Rule>;
   readonly #settings: ScopeSettings;
   readonly #createLockout: (rule: Rule) => Lockout<Rule>;
   /** A webhook sender is never exempt, and its `Origin` changes nothing. */
   readonly #isWebhook: boolean;
-  readonly #own: Lockout<Rule>;
   readonly #group: Lockout<Rule> | undefined;
   readonly #strict:
     | { readonly daily: Lockout<Rule>; readonly global: Lockout<Rule>; readonly known: Table }
@@ -54,7 +55,7 @@ export class Scope {
     this.#settings = settings;
     this.#createLockout = createLockout;
     this.#isWebhook = name === "webhook";
-    this.#own = this.lockout("client");
+    this.own = this.lockout("client");
     if (guardsChosenSecret(name)) this.#group = this.lockout("group");
     if (name === "shared-secret" && settings.strict !== "off")
       this.#strict = {
@@ -89,7 +90,7 @@ export class Scope {
     if (this.isExempt(client)) return NO_CLAIMS;
     const key = this.keyOf(client);
     const subject = attempt?.account === undefined ? undefined : textKey(attempt.account);
-    const own: RuleClaim = { lockout: this.#own, key, subject, enforced: true };
+    const own: RuleClaim = { lockout: this.own, key, subject, enforced: true };
     const group = isIPv4(key) ? undefined : this.#groupClaim(client, key);
     const claims = group ? [own, group] : [own];
     if (attempt?.crossOrigin) claims.push({ lockout: this.lockout("cross-origin"), key, subject, enforced: true });
@@ -170,7 +171,7 @@ export class Scope {
     const subject = guess === undefined ? undefined : textKey(fingerprint(`${labelOf(key)}\n${guess}`));
     // In strict mode a repeated wrong secret counts once, so a stale client does not lock its owner out.
     // The rule for pages is fixed, so theirs count each time.
-    if (enforced && client.origin === undefined) claims[0] = { lockout: this.#own, key, subject, enforced };
+    if (enforced && client.origin === undefined) claims[0] = { lockout: this.own, key, subject, enforced };
     claims.push({ lockout: daily, key, subject, enforced });
     claims.push({ lockout: global, key: EVERYONE, subject, enforced: enforced && !this.hasLoggedIn(client) });
     return claims;

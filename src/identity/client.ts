@@ -29,8 +29,7 @@ export function namedClient(name: string, address: Address = NO_ADDRESS): Client
 }
 
 /** The client that a key stands for: an address in any spelling, a page's key, or any other name. */
-export function clientFromKey(key: string): Client {
-  const address = parseAddress(key);
+export function clientFromKey(key: string, address = parseAddress(key)): Client {
   if (address) return clientAt(address, isLoopback(address));
   return key.startsWith(PAGE_PREFIX)
     ? asPage(clientAt(NO_ADDRESS, true), key.slice(PAGE_PREFIX.length))

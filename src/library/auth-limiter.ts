@@ -1,7 +1,8 @@
 import { andThen } from "../common/eventually.ts";
 import { Guard } from "../guard/guard.ts";
 import type { AuthRateLimit, ScopeName } from "../guard/policy.ts";
-import type { RuleClaim } from "../guard/rule.ts";
+import type { Scope } from "../guard/scope.ts";
+import { type Address, isIPv4, isLoopback, parseAddress } from "../identity/address.ts";
 import { clientFromKey } from "../identity/client.ts";
 import type { LockoutDecision } from "../limits/decision.ts";
 import { departureOnAbort } from "../limits/departure.ts";
@@ -38,48 +39,43 @@ export function createAuthLimiter(options: AuthLimiterOptions = {}): AuthLimiter
   return authLimiterOver(options) as AuthLimiter;
 }
 
+/** The limiter, on memory or on `shared` state. With that, some answers are promises. */
 export function authLimiterOver(options: AuthLimiterOptions, shared?: SharedState, name?: string) {
   checkNames(options, [...RATE_LIMIT_OPTIONS, "maxKeys", "clock"]);
-  const guard = new Guard({
-    rateLimit: rateLimitFrom(options),
-    maxKeys: maxKeysFrom(options),
-    clock: options.clock,
-    shared,
-    name,
-  });
+  const { clock } = options;
+  const guard = new Guard({ rateLimit: rateLimitFrom(options), maxKeys: maxKeysFrom(options), clock, shared, name });
+  const usualScope = guard.scope(DEFAULT_SCOPE);
+  const scopeOf = (scope: ScopeName | undefined) =>
+    scope === undefined ? usualScope : guard.scope(checkText(scope, "the scope"));
   const clientOf = (key: string) => clientFromKey(checkText(key));
-  const { store } = guard;
-
-  // A check is usually followed by a verdict on the same client, so the last one is not parsed again.
-  const last = { key: "", scope: DEFAULT_SCOPE, claims: guard.scope(DEFAULT_SCOPE).claimsOf(clientOf("")) };
-  function claimsOf(key: string, scope: ScopeName): readonly RuleClaim[] {
-    if (key !== last.key || scope !== last.scope) {
-      last.claims = guard.scope(checkText(scope, "the scope")).claimsOf(clientOf(key));
-      last.key = key;
-      last.scope = scope;
-    }
-    return last.claims;
-  }
+  const recordByClaims = (scope: Scope, key: string, address: Address | undefined) =>
+    andThen(guard.store.fail(scope.claimsOf(clientFromKey(key, address))), nothing);
+  // The client that was locked last is likely to be still hammering, so its address is not parsed again.
+  let lastLocked: { key: string; address: Address | undefined } = { key: "", address: undefined };
 
   return {
-    check: (key: string, scope: ScopeName = DEFAULT_SCOPE) => andThen(guard.check(claimsOf(key, scope)), plain),
-    recordFailure: (key: string, scope: ScopeName = DEFAULT_SCOPE) =>
-      andThen(store.fail(claimsOf(key, scope)), nothing),
-    reset: (key: string, scope: ScopeName = DEFAULT_SCOPE) =>
-      andThen(guard.reset(checkText(scope, "the scope"), clientOf(key)), nothing),
+    check: (key: string, scope?: ScopeName) => andThen(guard.check(scopeOf(scope).claimsOf(clientOf(key))), plain),
+    recordFailure(key: string, scopeName?: ScopeName) {
+      const scope = scopeOf(scopeName);
+      const address = key === lastLocked.key ? lastLocked.address : parseAddress(checkText(key));
+      // A remote IPv4 address has one claim, on its own count. Not building that claim saves a quarter of the time.
+      if (shared || !address || !isIPv4(address) || isLoopback(address)) return recordByClaims(scope, key, address);
+      guard.memory.schedulePrune();
+      if (scope.own.fail(address, guard.clock.now())) lastLocked = { key, address };
+    },
+    reset: (key: string, scope?: ScopeName) => andThen(guard.reset(scopeOf(scope).name, clientOf(key)), nothing),
     async attempt(key: string, verify: Verifier, given: ScopeName | AttemptOptions = {}) {
       const options: AttemptOptions = typeof given === "string" ? { scope: given } : given;
       checkNames(options, ["scope", "account", "signal"]);
-      const { scope = DEFAULT_SCOPE, account, signal } = options;
-      checkText(scope, "the scope");
+      const account = options.account ?? undefined;
       checkText(account ?? "", "the account");
       const attempt = {
-        scope,
+        scope: scopeOf(options.scope).name,
         client: clientOf(key),
         route: ROUTE,
-        account: account ?? undefined,
-        keepsFailures: account === undefined || account === null,
-        departure: departureOnAbort(signal),
+        account,
+        keepsFailures: account === undefined,
+        departure: departureOnAbort(options.signal),
       };
       return andThen(guard.attempt(attempt, verify), plain);
     },

@@ -39,8 +39,9 @@ function shorten(text: string): string {
 
 /** Simple tabulation: 3-independent, so no set of keys collides more often than chance would have it. */
 export function hashKey({ w0, w1, w2, w3 }: Key): number {
-  const low = hashWord(w2, 2048) ^ hashWord(w3, 3072);
-  return (w0 | w1) === 0 ? low : low ^ hashWord(w0, 0) ^ hashWord(w1, 1024);
+  const last = hashWord(w3, 3072);
+  // All IPv4 addresses have the same first three words, which therefore need not be hashed.
+  return (w0 | w1) === 0 && w2 === 0xffff ? last : last ^ hashWord(w0, 0) ^ hashWord(w1, 1024) ^ hashWord(w2, 2048);
 }
 
 function hashWord(word: number, at: number): number {

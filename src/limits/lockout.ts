@@ -69,8 +69,9 @@ export class Lockout<Rule extends LockoutRule = LockoutRule> {
     return this.#rule.maxAttempts - this.#failures.count(key, now - this.#rule.windowMs);
   }
 
-  /** Counts a failure of a key that is not locked, and says whether it started a lock. */
+  /** Counts a failure unless the key is locked, and says whether it started a lock. */
   fail(key: Key, now: number, subject?: Key): boolean {
+    if (this.isLocked(key, now)) return false;
     const rule = this.#rule;
     const replace = rule.countsSubjectOnce && subject !== undefined;
     if (this.#failures.add(key, now, now - rule.windowMs, tagOf(subject), replace) < rule.maxAttempts) return false;

@@ -53,6 +53,7 @@ export class MemoryStore implements Store {
 
   fail<C extends Claim>(claims: readonly C[]): readonly C[] {
     const now = this.clock.now();
+    // A lock on one claim stops the others from counting too.
     for (let i = 0; i < claims.length; i++) {
       const { lockout, key, enforced } = claims[i]!;
       if (enforced && lockout.isLocked(key, now)) return NO_CLAIMS;
@@ -60,7 +61,6 @@ export class MemoryStore implements Store {
     let locked: readonly C[] = NO_CLAIMS;
     for (let i = 0; i < claims.length; i++) {
       const claim = claims[i]!;
-      if (!claim.enforced && claim.lockout.isLocked(claim.key, now)) continue;
       if (claim.lockout.fail(claim.key, now, claim.subject)) locked = locked.concat(claim);
     }
     this.schedulePrune();

@@ -43,6 +43,17 @@ test("a table behaves as a map in order of age, through growth, eviction and shr
   fc.assert(property, { ...SEEDED, numRuns: 100 });
 });
 
+test("keys that all have one hash are told apart, however often they come and go", () => {
+  const [table, hash, held] = [new Table(100), 12_345, new Set()];
+  for (let step = 0; step < 5000; step++) {
+    const id = (step * step) % 97;
+    const row = table.find(keyFor(id), hash);
+    expect(row !== NO_ROW, `step ${step}`).toBe(held.has(id));
+    if (held.delete(id)) table.remove(row);
+    else held.add(id) && table.add(keyFor(id), 0, 0, hash);
+  }
+});
+
 test("a large table finds exactly its newest keys after a flood", () => {
   const table = new Table(50_000);
   const key = (w3) => ({ w0: 0, w1: 0, w2: 0xffff, w3 });
