@@ -50,9 +50,7 @@ for (const page of PAGES) {
       }
       const server = await launchServer(process.execPath, ["main.mjs"], port, options);
       atEnd(() => server.stop());
-      const answers = await times(11, () =>
-        http(port, "/login", { method: "POST", from: "203.0.113.5", bearer: "wrong" }),
-      );
+      const answers = await times(11, () => http(port, "/login", { method: "POST", bearer: "wrong" }));
       expect(tally(answers.map(({ status }) => status))).toEqual({ 401: 10, 429: 1 });
     });
   }

@@ -76,6 +76,8 @@ export class Variables {
       value = given.source === "env" ? variable(given.id) : real(this.#readSecretFile(given, setting), "its file ");
     } else if (isShortVariable(given)) {
       value = variable(given.trim().slice(1));
+    } else if (given.startsWith("$") && this.get(given.slice(1).trim()) !== undefined) {
+      throw new ConfigError(setting, "names a variable that is not in capitals, and such a name is not filled in");
     } else {
       // Escapes are left out of the check: they are the one way to say that such text is meant.
       real(given.replace(PLACEHOLDER, (_all, escaped: string, name: string) => (escaped ? name : variable(name))));

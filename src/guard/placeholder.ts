@@ -3,6 +3,7 @@ const VARIABLE = /\$\{[a-z_]\w*(:?[-=?+][^}]*)?\}/i;
 const WHOLE_TEXTS = [
   // A variable, a command or a template that nothing has filled in.
   /^\$[A-Z_][A-Z0-9_]*$/,
+  /^%[A-Z_][A-Z0-9_]*%$/,
   /^(secretref-env|__env__):/,
   /^(\$\(.+\)|\$?\{\{.+\}\}|<[\w -]+>)$/,
   // What a tool prints in place of a secret that it hides.

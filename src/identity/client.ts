@@ -1,5 +1,5 @@
 import { type Address, isLoopback, parseAddress, withoutNat64 } from "./address.ts";
-import { isLoopbackHost, namesHost, normalizeOrigin } from "./origin.ts";
+import { isLoopbackHost, normalizeOrigin } from "./origin.ts";
 
 export const PAGE_PREFIX = "browser-origin:";
 /** The one key of loopback requests that are not local, where no origin tells them apart. */
@@ -55,7 +55,7 @@ export function asCaller(
   if (request.httpVersion === "1.0") return { ...namedClient(NOT_LOCAL, client.address), mayBeProxy: true };
   if (isLoopbackHost(host)) return asPage(client, origin);
   // Any other `Origin` is ignored here, or a guesser behind the proxy could get a fresh key with each one.
-  const page = asPage(client, origin !== undefined && namesHost(origin, host) ? origin : `http://${host}`);
+  const page = asPage(client, `${origin === `https://${host}` ? "https" : "http"}://${host}`);
   return { ...page, loopback: false, mayBeProxy: true };
 }
 

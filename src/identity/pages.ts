@@ -2,7 +2,9 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { namesHost } from "./origin.ts";
 
-const FORM_CONTENT = /^\s*(application\/x-www-form-urlencoded|multipart\/form-data|text\/plain)\s*(;|$)/i;
+/** What a form, `<a ping>` or a policy's report is sent as. */
+const UNASKED_CONTENT =
+  /^\s*(application\/(x-www-form-urlencoded|csp-report|reports\+json)|multipart\/form-data|text\/(plain|ping))\s*(;|$)/i;
 
 interface Request {
   readonly method?: string | undefined;
@@ -17,21 +19,17 @@ export function isPreflight({ method, headers }: Request): boolean {
 /** Whether any page could have sent this, without the server agreeing to it in a preflight. */
 export function needsNoPreflight({ method = "GET", headers }: Request): boolean {
   if (headers.authorization !== undefined || !["GET", "HEAD", "POST"].includes(method)) return false;
-  return FORM_CONTENT.test(headers["content-type"] ?? "text/plain");
+  return UNASKED_CONTENT.test(headers["content-type"] ?? "text/plain");
 }
 
-/** Whether the browser says that a page from another origin is behind the request. */
-export function isCrossOrigin({ headers }: Request): boolean {
-  const site = headers["sec-fetch-site"];
-  if (site !== undefined) return site === "cross-site" || site === "same-site";
-  // Chromium sends no `Sec-Fetch-Site` when it opens a WebSocket.
-  return headers.upgrade !== undefined && headers.origin !== undefined && !namesHost(headers.origin, headers.host);
-}
-
-/** As `isCrossOrigin`, and also where a browser does not say: over plain HTTP it sends no `Sec-Fetch-Site`. */
+/** Whether a page from another origin is behind the request, or may be for all that the browser says. */
 export function mayBeCrossOrigin(request: Request): boolean {
-  const { origin, referer, host, "sec-fetch-site": site, "user-agent": agent } = request.headers;
-  if (site !== undefined) return isCrossOrigin(request);
-  const isBrowser = origin !== undefined || agent?.startsWith("Mozilla/") === true;
-  return isBrowser && needsNoPreflight(request) && !namesHost(origin ?? referer ?? "", host);
+  const { headers } = request;
+  const site = headers["sec-fetch-site"];
+  // `none` is the address bar, but also a prefetch that any page can ask for.
+  if (site !== undefined) return site === "none" ? headers["sec-purpose"] !== undefined : site !== "same-origin";
+  // Browsers leave that header out over plain HTTP, and Chromium does when it opens a WebSocket.
+  const { origin } = headers;
+  if (origin === undefined && !headers["user-agent"]?.startsWith("Mozilla/")) return false;
+  return needsNoPreflight(request) && !namesHost(origin ?? headers.referer ?? "", headers.host);
 }

@@ -9,10 +9,9 @@ import { formatAddress } from "../identity/address.ts";
 import { identify, type ProxyTrust, peerOf } from "../identity/attribution.ts";
 import { asCaller, type Client, clientFromKey, NOT_LOCAL } from "../identity/client.ts";
 import { normalizeOrigin } from "../identity/origin.ts";
-import { isCrossOrigin, isPreflight, needsNoPreflight } from "../identity/pages.ts";
+import { isPreflight, mayBeCrossOrigin, needsNoPreflight } from "../identity/pages.ts";
 import { parseRanges } from "../identity/range.ts";
 import { type Closable, DepartureOnClose } from "../limits/departure.ts";
-import type { SharedState } from "../limits/shared-state.ts";
 import type { Outcome, Verifier } from "../limits/verify.ts";
 import {
   bearerOf,
@@ -27,6 +26,7 @@ import { CheckIds } from "./check-ids.ts";
 import { ForgetfulProxies } from "./forgetful-proxies.ts";
 import type { CoreMiddleware } from "./middleware.ts";
 import { checkName, checkNames, checkText, maxKeysFrom, RATE_LIMIT_OPTIONS, rateLimitFrom } from "./options.ts";
+import { nameInUse, reserveName } from "./redis-names.ts";
 import type { Check, Warden, WardenOptions, WriteOptions } from "./warden-types.ts";
 
 const OPTIONS = [
@@ -39,19 +39,6 @@ const OPTIONS = [
   "redis",
   "onEvent",
 ];
-
-/** The names in use on each connection to Redis. */
-const wardenNames = new WeakMap<SharedState, Set<string | undefined>>();
-
-/** Two wardens count apart in memory, so they must not count together in Redis. */
-function reserveName(redis: SharedState, name: string | undefined): void {
-  const names = wardenNames.get(redis) ?? new Set();
-  if (names.has(name)) {
-    const which = name === undefined ? "without a name" : `named ${JSON.stringify(name)}`;
-    throw new TypeError(`another warden ${which} uses this Redis; give each a name of its own, such as name: "otp"`);
-  }
-  wardenNames.set(redis, names.add(name));
-}
 
 /** All that a warden does, in terms of Node's own request. An adapter only finds that request and sends the answer. */
 export class WardenCore {
@@ -72,7 +59,8 @@ export class WardenCore {
     this.#checkIds = new CheckIds(redis !== undefined);
     this.#proxies = new ForgetfulProxies(this.#trust, rateLimit.exemptLoopback);
     if (onEvent) this.guard.reporter.listen(neverThrowing("onEvent", onEvent));
-    if (redis) reserveName(redis, name);
+    // Two wardens count apart in memory, so they must not count together in Redis.
+    if (redis && !reserveName(redis, "warden", name)) throw new TypeError(nameInUse("warden", name));
   }
 
   /** The public warden, with each middleware wrapped as one framework needs it. */
@@ -104,7 +92,7 @@ export class WardenCore {
     // Pages get keys of their own only where loopback is exempt. Otherwise each new `Origin` would be a new allowance.
     const client = route === "hooks" || rateLimit.exemptLoopback ? asCaller(sender, raw) : sender;
     const crossOrigin =
-      isCrossOrigin(raw) && needsNoPreflight(raw) && !namedOrigins.has(normalizeOrigin(raw.headers.origin ?? ""));
+      mayBeCrossOrigin(raw) && needsNoPreflight(raw) && !namedOrigins.has(normalizeOrigin(raw.headers.origin ?? ""));
     return {
       scope: route === "hooks" ? "webhook" : "shared-secret",
       client,

@@ -10,6 +10,7 @@ import {
   lockoutOver,
 } from "../library/mechanisms.ts";
 import { checkName } from "../library/options.ts";
+import { nameInUse, reserveName } from "../library/redis-names.ts";
 import type { Asynchronous } from "../library/results.ts";
 import type { SharedState } from "../limits/shared-state.ts";
 import { RedisFleet } from "./fleet.ts";
@@ -44,7 +45,11 @@ export function createAuthLimiter({
   name,
   ...options
 }: AuthLimiterOptions & Shared & Partial<Named>): Asynchronous<AuthLimiter> {
-  return asynchronous(authLimiterOver(options, connected(redis), name === undefined ? name : checkName(name)));
+  const limiter = authLimiterOver(options, connected(redis), name === undefined ? name : checkName(name));
+  // Not an error, as it is for wardens: two limiters that count together on purpose are a documented use.
+  if (!reserveName(redis, "auth limiter", name) && name === undefined)
+    process.emitWarning(nameInUse("auth limiter", name), "gatewarden");
+  return asynchronous(limiter);
 }
 
 export function createLockout({ redis, name, ...options }: LockoutOptions & Named): Asynchronous<KeyedLockout> {

@@ -18,6 +18,7 @@ const PLACEHOLDERS = [
   "$UNSET",
   " $UNSET ",
   "$_UNSET",
+  "%UNSET%",
   "${UNSET}",
   "before-${UNSET}",
   "${unset}",
@@ -87,6 +88,11 @@ test("$NAME is the variable's value, and never its own text", async () => {
   expect(await gateway.tryConnect({ token: TOKEN })).toBe("ok");
   expect((await gateway.hook({ bearer: "$MY_HOOK" })).status).toBe(401);
   expect((await gateway.hook()).status).toBe(200);
+});
+
+test("a variable that is not in capitals is not taken for a password", async () => {
+  const starting = startGateway({ config: { auth: { token: "$my_key" } }, env: { my_key: TOKEN } });
+  await expect(starting).rejects.toThrow("not in capitals");
 });
 
 test("the working directory's .env gives ordinary variables, but none of OpenClaw's own", async () => {

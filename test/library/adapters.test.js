@@ -331,6 +331,17 @@ describe("ws", () => {
     ]);
   });
 
+  test("a message with the right password clears no guesses at the same account's one-time code", async () => {
+    const warden = forNode.createWarden();
+    const req = { socket: { remoteAddress: from }, headers: {} };
+    let compared = 0;
+    await times(20, async () => {
+      await warden.loginMessage(req, () => true, "alice");
+      await warden.loginMessage(req, () => ++compared < 0, "alice");
+    });
+    expect(compared).toBe(10);
+  });
+
   test("messages get the gateway's own errors", async () => {
     const [server, warden] = [
       createServer(),

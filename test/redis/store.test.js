@@ -1,10 +1,11 @@
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { atEnd } from "../../harness/cleanup.js";
 import { atOnce, tally, times } from "../../harness/clients.js";
 import { ManualClock, settle } from "../../harness/clock.js";
 import { holdsToBudgetModel, holdsToLockoutModel } from "../../harness/model.js";
 import { launch, ROOT } from "../../harness/programs.js";
 import { REDIS, startRedis } from "../../harness/redis.js";
+import { captureWarnings } from "../../harness/warnings.js";
 import { connectRedis, createAuthLimiter, createBudget, createLockout } from "../../src/redis/index.ts";
 import { parseRedisUrl } from "../../src/redis/url.ts";
 
@@ -15,6 +16,8 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
   beforeAll(async () => {
     server = await startRedis();
   });
+  // Here several limiters share one connection on purpose.
+  beforeEach(() => void captureWarnings());
   afterAll(() => server.stop());
 
   async function connections(count) {

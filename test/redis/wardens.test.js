@@ -96,11 +96,15 @@ describe.skipIf(!REDIS)("Redis: wardens", () => {
     expect(warnings).toEqual([expect.stringContaining("a warden of its own, with a name")]);
   });
 
-  test("auth limiters can be named too", async () => {
+  test("auth limiters can be named too, and a second without a name is warned of", async () => {
+    const warnings = captureWarnings();
     const [redis] = (await processes(1)).connections;
     await createAuthLimiter({ redis, name: "otp" }).recordFailure("203.0.113.5");
     expect((await createAuthLimiter({ redis, name: "otp" }).check("203.0.113.5")).remaining).toBe(9);
     expect((await createAuthLimiter({ redis }).check("203.0.113.5")).remaining).toBe(10);
+    expect(warnings).toEqual([]);
+    createAuthLimiter({ redis, maxAttempts: 5 });
+    expect(warnings).toEqual([expect.stringContaining("another auth limiter without a name")]);
   });
 
   test("outlive an onHealth that throws", async () => {

@@ -27,6 +27,10 @@ export interface HttpForwarding {
   readonly trusted?: boolean;
   /** Told the upstream's answer, or nothing if none came. It may be called again, to no effect. */
   readonly settle?: (reply: HttpReply | undefined) => Eventually<unknown>;
+  /** Whether it holds a slot until `settle`. An exempt client takes none. */
+  readonly holdsSlot?: boolean;
+  /** Whether its answer may be a plugin's long poll, which must not keep the slot. */
+  readonly mayBeLongPoll?: boolean;
 }
 
 /** What a locked client may still fetch without a credential: enough to load the Control UI, too little to hurt. */
@@ -112,7 +116,10 @@ export class HttpPolicy {
     refuse = loginFailure,
   ): Promise<HttpForwarding | HttpAnswer> {
     const { guard, unauthenticated } = this.#shield.context;
+    // Time spent in the line is not the client's fault, so it does not run towards the socket's deadline.
+    unauthenticated.renew(req.socket, Number.POSITIVE_INFINITY);
     const slot = await guard.takeSlot({ ...attempt, departure: new DepartureOnClose(req.socket) });
+    unauthenticated.renew(req.socket);
     if (!slot.allowed) return refuse(guard.reportRefusal(slot, attempt));
     const settle: HttpForwarding["settle"] = (reply) => {
       const verdict = reply ? verdictOf(reply) : "free";
@@ -120,7 +127,11 @@ export class HttpPolicy {
       if (verdict === "right") unauthenticated.remove(req.socket);
       return slot.end(verdict);
     };
-    return { settle };
+    return {
+      settle,
+      holdsSlot: !guard.scope(attempt.scope).isExempt(attempt.client),
+      mayBeLongPoll: attempt.route === "plugin",
+    };
   }
 
   #locked(lock: Locked<RuleClaim>, client: Client, kind: RouteKind): HttpAnswer {

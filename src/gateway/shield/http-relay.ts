@@ -50,7 +50,7 @@ export function relayHttp(shield: Shield, exchange: Exchange, forwarding: HttpFo
   });
   if (body !== undefined) return void request.end(body);
   // Node would keep the headers back until the body starts, and the slot would be held for a verdict that cannot come.
-  if (forwarding.settle && Object.keys(framing).length > 0) request.flushHeaders();
+  if (forwarding.holdsSlot && Object.keys(framing).length > 0) request.flushHeaders();
   req.pipe(request);
 }
 
@@ -74,20 +74,26 @@ export function askUpstream(
 
   let answered = false;
   let abandoned = false;
+  let holdsSlot = forwarding.holdsSlot ?? false;
+  let cancelLateTimer: (() => void) | undefined;
   const abandon = () => {
-    if (answered || !forwarding.settle) return void request.destroy();
+    if (answered || !holdsSlot) return void request.destroy();
     if (abandoned) return;
     abandoned = true;
-    cancelTimer();
-    cancelTimer = context.clock.after(LATE_VERDICT_MS, () => request.destroy());
+    cancelLateTimer = context.clock.after(LATE_VERDICT_MS, () => request.destroy());
     onAnswer(undefined);
   };
   // A slow answer may be a long job. Only an upstream that fails its probe too is given up on.
   const checkAlive = async () => {
     const isAlive = await upstream.probe();
-    if (answered || abandoned) return;
-    if (isAlive) cancelTimer = context.clock.after(UPSTREAM_PATIENCE_MS, () => void checkAlive());
-    else abandon();
+    if (answered) return;
+    // OpenClaw checks its secret before a plugin runs. If it is alive and has not refused by now, the plugin has the request.
+    if (isAlive && holdsSlot && forwarding.mayBeLongPoll) {
+      holdsSlot = false;
+      void forwarding.settle?.(undefined);
+    }
+    if (!isAlive || abandoned) abandon();
+    cancelTimer = context.clock.after(UPSTREAM_PATIENCE_MS, () => void checkAlive());
   };
   let cancelTimer = context.clock.after(UPSTREAM_PATIENCE_MS, () => void checkAlive());
 
@@ -95,6 +101,7 @@ export function askUpstream(
     if (answered) return;
     answered = true;
     cancelTimer();
+    cancelLateTimer?.();
     response?.on("error", () => {});
     const waitMs =
       response?.statusCode === 429 && (forwarding.settle || forwarding.trusted) ? retryAfterMs(response) : undefined;

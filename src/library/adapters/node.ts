@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
+import { tokenDigest } from "../../guard/secret.ts";
 import type { Verifier } from "../../limits/verify.ts";
 import { authRefusal, type ErrorShape, invalidRequest, writeRefusal } from "../../wire/errors.ts";
 import { type HttpAnswer, INTERNAL_ERROR, send, serialize } from "../../wire/http.ts";
@@ -45,8 +46,11 @@ export function createWarden(options: WardenOptions = {}): NodeWarden {
     async loginMessage(req, verify, account) {
       const client = core.identify(req);
       if (!client) return UNKNOWN_CLIENT;
-      // Marked, so that no account's name can pass for the id of another check.
-      const about = typeof account === "string" || typeof account === "number" ? `message:${account}` : undefined;
+      // Each call has a new function, so its source text is what tells a password's check from a one-time code's.
+      const about =
+        typeof account === "string" || typeof account === "number"
+          ? `message:${tokenDigest(String(verify))}:${account}`
+          : undefined;
       const outcome = await core.guard.attempt(core.attemptOf("login", client, req, req.socket, about), verify);
       return outcome.allowed
         ? outcome

@@ -41,7 +41,7 @@ describe.skipIf(!NGINX).each([
   test("that passes only Host gives no more to a client that claims new origins, or ours", async () => {
     const { gateway, proxied } = await setUp(ONLY_HOST);
     const guess = (index) =>
-      proxied.rpc("health", {}, { bearer: "wrong", origin: index % 2 ? gateway.url : `https://${index}.example` });
+      proxied.rpc("health", {}, { bearer: "wrong", origin: index % 2 ? gateway.url : `s${index}://gateway.example` });
     expect(tally((await times(40, guess)).map(({ status }) => status))).toEqual({ 401: 10, 429: 30 });
     expect((await gateway.rpc("health", {}, { origin: gateway.url })).status).toBe(200);
   });

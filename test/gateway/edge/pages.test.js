@@ -36,6 +36,8 @@ describe("a gateway credential over HTTP", () => {
   test.each([
     ["a cross-site page", { "sec-fetch-site": "cross-site" }],
     ["a same-site page", { "sec-fetch-site": "same-site", origin: "https://blog.example" }],
+    ["a page's prefetch", { "sec-fetch-site": "none", "sec-purpose": "prefetch" }],
+    ["a policy's report over plain HTTP", { origin: "http://evil.example", "content-type": "application/csp-report" }],
     ["a page over plain HTTP", { origin: "http://evil.example" }],
     ["an <img> over plain HTTP", { "user-agent": "Mozilla/5.0" }],
   ])("from %s is neither compared nor forwarded, and locks only such pages", async (_who, headers) => {
@@ -95,6 +97,7 @@ describe.skipIf(!CHROMIUM).each([
         for (let count = 0; count < 21; count++) {
           const image = Object.assign(new Image(), { referrerPolicy: "no-referrer", src: `${url}${count}` });
           await image.decode().catch(() => {});
+          Object.assign(document.body.appendChild(document.createElement("a")), { href: "#", ping: url }).click();
           await fetch(url, { method: "POST", mode: "no-cors", body: '{"auth":{"deviceToken":"x"}}' });
         }
       }
@@ -122,13 +125,11 @@ describe.skipIf(!CHROMIUM).each([
     expect((await watchChallenge(target)).status).toBe(200);
   });
 
-  if (host === "127.0.0.1") {
-    test("a page does not lock its visitor out of a warden", async () => {
-      captureWarnings();
-      const login = createWarden().login({ verify: (req) => req.headers.password === "right" });
-      const port = await listen(createServer(login((_req, res) => res.end("in"))));
-      await visitEvilPage(port, ["/login?"]);
-      expect((await http(port, "/login", { headers: { password: "right" } })).text).toBe("in");
-    });
-  }
+  test("a page does not lock its visitor out of a warden", async () => {
+    captureWarnings();
+    const login = createWarden().login({ verify: (req) => req.headers.password === "right" });
+    const port = await listen(createServer(login((_req, res) => res.end("in"))));
+    await visitEvilPage(port, ["/login?"]);
+    expect((await http(port, "/login", { headers: { password: "right" } })).text).toBe("in");
+  });
 });

@@ -8,6 +8,7 @@ import { atOnce, connectParams, TOKEN, times } from "../../../harness/clients.js
 import { settle } from "../../../harness/clock.js";
 import { listen } from "../../../harness/programs.js";
 import { startShield } from "../../../harness/shield.js";
+import { UNAUTHORIZED } from "../../../src/wire/http.ts";
 
 const from = "203.0.113.5";
 const UNREADABLE = { auth: { token: "$UNSET" }, hooks: { enabled: true, token: "$UNSET" } };
@@ -158,4 +159,42 @@ test.each([
   await wait(15);
   await expect.poll(() => unread.destroyed).toBe(true);
   expect(silent.destroyed).toBe(false);
+});
+
+describe("a plugin's own bearer", () => {
+  const own = { authorization: "Bearer the plugin's own" };
+
+  test("keeps no slot for a long poll, and is still counted if the gateway then refuses it", async () => {
+    const { shield, reached, begin, quiet, counted } = await setUp();
+    await atOnce(10, () => begin("/plugin/poll", own, "GET").end());
+    await expect.poll(() => reached.length).toBe(10);
+    begin("/tools/invoke", { authorization: `Bearer ${TOKEN}` }).end();
+    await quiet();
+    shield.clock.advance(5000);
+    await expect.poll(() => reached.length).toBe(11);
+    reached[0].res.writeHead(401, UNAUTHORIZED.headers).end(UNAUTHORIZED.body);
+    await expect.poll(counted).toBe(1);
+  });
+
+  test("of an exempt client is cancelled upstream as soon as its sender leaves", async () => {
+    const { shield, reached } = await setUp();
+    const sent = request({ host: "127.0.0.1", port: shield.port, path: "/plugin/poll", headers: own });
+    sent.on("error", () => {}).end();
+    await expect.poll(() => reached.length).toBe(1);
+    sent.destroy();
+    await expect.poll(() => reached[0].res.destroyed).toBe(true);
+  });
+});
+
+test("a request that waits for a slot behind long jobs is not dropped as idle", async () => {
+  const { shield, reached, begin, quiet } = await setUp(UNREADABLE);
+  const job = () => begin("/tools/invoke", { authorization: `Bearer ${TOKEN}` }).end();
+  await atOnce(10, job);
+  await expect.poll(() => reached.length).toBe(10);
+  job();
+  await quiet();
+  shield.clock.advance(20_000);
+  await quiet();
+  reached[0].res.end();
+  await expect.poll(() => reached.length).toBe(11);
 });
