@@ -7,7 +7,7 @@ import { StateDirectory } from "../storage/state-directory.ts";
 /** Long enough for OpenClaw to restart. */
 const CONNECT_PATIENCE_MS = 20_000;
 
-/** The translator's way to the gateway. It connects when it is needed, so it outlives any number of restarts. */
+/** The translator's connection to the gateway. It is opened again whenever it is needed, so it survives restarts. */
 export class ReconnectingGateway {
   readonly #remote: RemoteOptions;
   readonly #options: ConnectOptions;

@@ -1,4 +1,4 @@
-/** An answer that memory gives at once, and a shared store or a slow verifier gives later. */
+/** A value or a promise of one. Memory answers at once; Redis and slow verifiers answer later. */
 export type Eventually<T> = T | Promise<T>;
 
 /** Like `await`, but an answer that is already here costs no promise and no turn of the event loop. */

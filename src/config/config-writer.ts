@@ -21,7 +21,7 @@ export type WriteResult =
       readonly changedPaths: readonly string[];
     };
 
-/** What a write wants: the edit, and the whole config that it must come to, if that is known. */
+/** Plans a write: the edit to one file and, for a patch, the whole config that must result. */
 type Plan = (current: Snapshot) => { readonly edit: FileEdit; readonly tree?: unknown };
 
 const BYTE_ORDER_MARK = "\uFEFF";
@@ -86,7 +86,7 @@ export class ConfigWriter {
       .flatMap(leavesOf)
       .map(({ path }) => path.join("."));
     if (paths.length === 0) return { outcome: "written", file: edit.file, snapshot: current, changedPaths: paths };
-    // An editor takes no lock, so look once more at the last moment.
+    // A text editor takes no lock, so check for its changes once more just before writing.
     if (current.sources.changed.length > 0) return { outcome: "stale" };
     const mark = readFileSync(edit.file, "utf8").startsWith(BYTE_ORDER_MARK) ? BYTE_ORDER_MARK : "";
     writePrivateSync(edit.file, mark + text);

@@ -59,10 +59,10 @@ export function restore(value: unknown, stored: readonly unknown[], path: readon
     }
     return value.map(descend);
   }
-  // JSON has no Infinity, so one went out as null.
+  // JSON has no Infinity, so `config.get` showed it as null. Keep the stored number.
   if (value === null) return stored.find((old) => typeof old === "number" && !Number.isFinite(old)) ?? null;
   if (value !== REDACTED) return value;
-  // The mark may also stand for a whole secret reference.
+  // The redaction mark may also stand for a whole secret reference, such as { source: "env", id: "KEY" }.
   const kept = stored.find((text) => typeof text === "string" || (isRecord(text) && "source" in text));
   if (kept === undefined)
     throw new ConfigError(path.join("."), "there is no stored value for the redaction mark to keep");

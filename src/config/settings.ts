@@ -50,7 +50,10 @@ export interface HookSettings extends SecretSetting {
   readonly mapped: readonly string[];
 }
 
-/** Whose file this is. A gateway supplies the secrets that its own lacks; a shield only reads its upstream's. */
+/**
+ * Who reads the config. A gateway generates the secrets that it lacks; a shield reads its upstream's, and generates
+ * none.
+ */
 export type Reader =
   | { readonly role: "gateway"; readonly port?: number | undefined; generated(name: SecretName): string }
   | { readonly role: "shield" };

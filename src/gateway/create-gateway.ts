@@ -25,14 +25,31 @@ export interface Gateway {
   readonly url: string;
   readonly port: number;
   readonly configPath: string;
-  /** Asks for a restart, through the same cooldown as every other source. */
+  /**
+   * Asks for a restart, through the same cooldown as every other source.
+   *
+   * @example
+   * gateway.restart("new modules"); // { coalesced: false, delayMs: 0 }
+   */
   restart(reason: string): Scheduled;
+  /**
+   * Tells the clients, closes their connections, and releases the port and the state directory.
+   *
+   * @example
+   * await gateway.close();
+   */
   close(): Promise<void>;
 }
 
 type Undo = () => unknown;
 
-/** Starts a gateway, or with `upstream` a shield, and resolves once it listens. */
+/**
+ * Starts a gateway, or with `upstream` a shield, and resolves once it listens.
+ *
+ * @example
+ * const gateway = await createGateway({ port: 0, stateDir: "state" });
+ * console.log(gateway.url);
+ */
 export async function createGateway(options: GatewayOptions = {}): Promise<Gateway> {
   checkOptions(options);
   const undos: Undo[] = [];

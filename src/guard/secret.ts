@@ -25,7 +25,7 @@ export function tokenDigest(token: string): string {
   return hash("sha256", token, "base64url");
 }
 
-/** Tells texts apart within this process. Keyed, so it cannot be used to test guesses at one. */
+/** A digest that is valid only in this process. It is keyed, so it cannot be used to test guesses at the text. */
 export function fingerprint(text: string): string {
   return createHmac("sha256", processKey).update(text).digest("base64url");
 }

@@ -10,7 +10,8 @@ const BY_SCOPE = {
     environments.session.create environments.session.destroy
     tools.github.configure tools.github.authorize.start tools.github.authorize.poll tools.github.authorize.cancel
     attach.grant claws.monitors claws.packages.remove mcp.authLogin migrations.memory.apply skills.proposals.evaluate`,
-  // OpenClaw picks the scope of the last two from their params. The budget comes before params, so the lower one stands.
+  // OpenClaw picks the scope of `sessions.dispatch` and `sessions.move` from their params. The budget is spent before
+  // params are read, so they are listed under the lower scope.
   "operator.write": `
     worktrees.create projects.add portal.open portal.close sessions.reclaim sessions.companion.reset
     sessions.github.confirm sessions.title.prepare sessions.dispatch sessions.move`,

@@ -139,7 +139,7 @@ export function isLoopback(address: Address): boolean {
   return address.w2 === MAPPED ? address.w3 >>> 24 === 127 : address.w2 === 0 && address.w3 === 1;
 }
 
-/** An address under 64:ff9b::/96 is the IPv4 client that it embeds, except that nobody may pass for loopback. */
+/** A NAT64 address (64:ff9b::/96) is the IPv4 client that it embeds, unless that would make it loopback. */
 export function withoutNat64(address: Address): Address {
   const embeds = address.w0 === NAT64_PREFIX && (address.w1 | address.w2) === 0 && address.w3 >>> 24 !== 127;
   return embeds ? { w0: 0, w1: 0, w2: MAPPED, w3: address.w3 } : address;

@@ -5,7 +5,7 @@ import { anyContains, type Range } from "./range.ts";
 export interface ProxyTrust {
   readonly trustedProxies: readonly Range[];
   readonly allowRealIpFallback: boolean;
-  /** Whether a trusted proxy on loopback must name its client too, so that a forgetful one makes nobody local. */
+  /** Whether a trusted loopback peer is refused when it names no client. Otherwise it is taken for a local program. */
   readonly loopbackMustForward?: boolean;
 }
 
@@ -21,7 +21,10 @@ export function isForwardingHeader(lowercaseName: string): boolean {
   return (initial === "x" || initial === "f" || initial === "t") && FORWARDING_HEADER.test(lowercaseName);
 }
 
-/** Node drops headers past a count without a word, and the one dropped could be the proxy's. */
+/**
+ * Node silently drops headers past its limit, and a client could push the proxy's `X-Forwarded-For` out that way. So a
+ * request with this many is refused.
+ */
 export const MAX_HEADERS = 128;
 
 /** As much of a `node:http` request as tells who sent it. */
@@ -59,7 +62,10 @@ function hasForwardingHeader(headers: Headers): boolean {
   return false;
 }
 
-/** Read from the right, because each proxy appends its peer and only the left end is the client's to write. */
+/**
+ * The last address in `X-Forwarded-For` that is not a trusted proxy's. Each proxy appends its peer, so only entries
+ * further left can be forged.
+ */
 function lastUntrustedHop(header: Headers[string], trust: ProxyTrust): Address | undefined {
   const chain = String(header ?? "");
   for (let end = chain.length; end > 0; ) {

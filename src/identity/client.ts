@@ -2,7 +2,7 @@ import { type Address, isLoopback, parseAddress, withoutNat64 } from "./address.
 import { isLoopbackHost, normalizeOrigin } from "./origin.ts";
 
 export const PAGE_PREFIX = "browser-origin:";
-/** The one key of loopback requests that are not local, where no origin tells them apart. */
+/** The shared key of loopback requests that are not local: those over HTTP/1.0, and webhooks with a foreign `Host`. */
 export const NOT_LOCAL = "not-local";
 
 export interface Client {
@@ -11,7 +11,10 @@ export interface Client {
   readonly loopback: boolean;
   /** The normalized origin, if the client is a web page. */
   readonly origin: string | undefined;
-  /** The key, if it is not the address. */
+  /**
+   * What the client is counted under, if that is not its address: a page's origin, a node's id, or a library user's own
+   * text.
+   */
   readonly name: string | undefined;
   /** It may be a proxy that does not name its clients. One of their successes must not clear the others' guesses. */
   readonly mayBeProxy: boolean;

@@ -23,17 +23,47 @@ export interface AttemptOptions {
 
 /** Limits failed authentication by client. A client is an address in any spelling; other text is a key as it stands. */
 export interface AuthLimiter {
+  /**
+   * Tells whether the client may try now, and counts nothing.
+   *
+   * @example
+   * limiter.check("203.0.113.5"); // { allowed: true, remaining: 10 }
+   */
   check(client: string, scope?: ScopeName): LockoutDecision;
+  /**
+   * Counts a failure, unless the client is locked. Prefer `attempt`: parallel guesses all pass a `check`.
+   *
+   * @example
+   * if (!passwordIsRight) limiter.recordFailure("203.0.113.5");
+   */
   recordFailure(client: string, scope?: ScopeName): void;
-  /** Clears the client's failures and its own lock. */
+  /**
+   * Clears the client's failures and its own lock.
+   *
+   * @example
+   * limiter.reset("203.0.113.5");
+   */
   reset(client: string, scope?: ScopeName): void;
-  /** Checks, verifies and records in one step that parallel attempts cannot slip through. */
+  /**
+   * Checks, verifies and records in one step that parallel attempts cannot slip through.
+   *
+   * @example
+   * const outcome = await limiter.attempt(address, () => passwordIsRight(user, password), { account: user });
+   * if (!outcome.allowed) console.log(outcome.reason); // "wrong", "locked" or "busy"
+   */
   attempt(client: string, verify: Verifier, scopeOrOptions?: ScopeName | AttemptOptions): Promise<Outcome>;
 }
 
 const DEFAULT_SCOPE = "shared-secret";
 const ROUTE = "library";
 
+/**
+ * Limits failed authentication. By default, 10 failures in a minute lock a client for five minutes.
+ *
+ * @example
+ * const limiter = createAuthLimiter({ maxAttempts: 5 });
+ * const outcome = await limiter.attempt(req.socket.remoteAddress, () => passwordIsRight(req));
+ */
 export function createAuthLimiter(options: AuthLimiterOptions = {}): AuthLimiter {
   // Without shared state every answer is here at once.
   return authLimiterOver(options) as AuthLimiter;

@@ -19,26 +19,73 @@ export interface LockoutOptions extends LockoutNumbers, TableOptions {}
 export interface BudgetOptions extends BudgetNumbers, TableOptions {}
 
 export interface KeyedLockout {
+  /**
+   * Tells whether the key may try now, and counts nothing.
+   *
+   * @example
+   * pins.check("account 7"); // { allowed: true, remaining: 3 }
+   */
   check(key: string): LockoutDecision;
+  /**
+   * Counts a failure, unless the key is locked.
+   *
+   * @example
+   * pins.recordFailure("account 7");
+   */
   recordFailure(key: string): void;
-  /** Clears the key's failures and its lock. */
+  /**
+   * Clears the key's failures and its lock.
+   *
+   * @example
+   * pins.reset("account 7");
+   */
   reset(key: string): void;
+  /**
+   * Checks, verifies and records in one step. A success clears the key's failures.
+   *
+   * @example
+   * const outcome = await pins.attempt("account 7", () => pinIsRight(pin));
+   */
   attempt(key: string, verify: Verifier, options?: { readonly signal?: AbortSignal }): Promise<Outcome>;
 }
 
 export interface KeyedBudget {
+  /**
+   * Spends one request, or says how long to wait. A refused request spends nothing.
+   *
+   * @example
+   * mails.spend("account 7"); // { allowed: true, remaining: 4 }
+   */
   spend(key: string): BudgetDecision;
+  /**
+   * Gives the key its whole allowance back.
+   *
+   * @example
+   * mails.reset("account 7");
+   */
   reset(key: string): void;
 }
 
 export interface CycleGate {
+  /**
+   * Asks for a cycle. It runs at once, or when the cooldown ends, merged with any other that is pending.
+   *
+   * @example
+   * rebuilds.request(); // { coalesced: false, delayMs: 0 }
+   */
   request(): Scheduled;
-  /** Drops the pending cycle. */
+  /**
+   * Drops the pending cycle.
+   *
+   * @example
+   * process.on("SIGTERM", () => rebuilds.cancel());
+   */
   cancel(): void;
+  /** The time until the pending cycle starts, if there is one. */
   readonly pendingInMs: number | undefined;
 }
 
-/** Where a mechanism's state is shared, and under which name. */
+/** The Redis that a lockout or budget is shared through, and its name there. */
 interface Sharing {
   readonly state: SharedState;
   readonly name: string;
@@ -47,17 +94,32 @@ interface Sharing {
 const LARGEST_COUNT = 2 ** 31 - 1;
 const keyOf = (key: string) => textKey(checkText(key));
 
-/** `maxAttempts` failures within `windowMs` lock a key for `lockoutMs`. */
+/**
+ * `maxAttempts` failures within `windowMs` lock a key for `lockoutMs`.
+ *
+ * @example
+ * const pins = createLockout({ maxAttempts: 3, windowMs: 3_600_000, lockoutMs: 900_000 });
+ */
 export function createLockout(options: LockoutOptions): KeyedLockout {
   return lockoutOver(options) as KeyedLockout;
 }
 
-/** `maxRequests` for each key, in a window of `windowMs` that opens with its first. */
+/**
+ * `maxRequests` for each key, in a window of `windowMs` that opens with its first.
+ *
+ * @example
+ * const mails = createBudget({ maxRequests: 5, windowMs: 86_400_000 });
+ */
 export function createBudget(options: BudgetOptions): KeyedBudget {
   return budgetOver(options) as KeyedBudget;
 }
 
-/** Runs `run` on request, with at least `cooldownMs` from one start to the next. */
+/**
+ * Runs `run` on request, with at least `cooldownMs` from one start to the next.
+ *
+ * @example
+ * const rebuilds = createCooldown({ cooldownMs: 30_000, run: rebuild, onError: console.error });
+ */
 export function createCooldown(
   options: Omit<CooldownOptions, "clock" | "timeoutMs"> & { readonly timeoutMs?: number; readonly clock?: Clock },
 ): CycleGate {

@@ -8,7 +8,7 @@ export type Asynchronous<Limiter> = {
     : never;
 };
 
-/** A decision without the internal claim that a lock carries. */
+/** A decision as the public API gives it: without the claim that a lock carries internally. */
 export function plain<D extends LockoutDecision | Outcome>(decision: D): D {
   if (decision.allowed || decision.reason !== "locked") return decision;
   return { allowed: false, reason: "locked", retryAfterMs: decision.retryAfterMs } as D;

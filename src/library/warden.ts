@@ -80,7 +80,10 @@ export class WardenCore {
     return client;
   }
 
-  /** Where the account is not known there may be many, so a success clears nothing. */
+  /**
+   * The attempt that a request makes. Without an account a success clears nothing: it might be at another account than
+   * the failures.
+   */
   attemptOf(
     route: "login" | "hooks",
     sender: Client,

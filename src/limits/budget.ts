@@ -42,12 +42,12 @@ export class Budget {
     return row === NO_ROW || this.#buckets.valueAt(row) < this.rule.maxRequests ? 0 : this.#waitAt(row, now);
   }
 
-  /** Takes over a bucket's state from a shared store. */
+  /** Copies a bucket's state from Redis. */
   adopt(key: Key, now: number, used: number, closesInMs: number): void {
     this.#set(this.#buckets.touch(key, now), now + closesInMs, used);
   }
 
-  /** Empties buckets, and returns the keys that had spent everything. */
+  /** Resets buckets, and returns the keys that had spent everything. */
   clear(selector: KeySelector, now: number): Key[] {
     const buckets = this.#buckets;
     const found = buckets.rowsOf(selector);

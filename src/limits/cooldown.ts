@@ -18,7 +18,7 @@ export interface Scheduled {
   readonly delayMs: number;
 }
 
-/** Spaces cycles apart. A request is merged or put off, never refused. */
+/** Runs a task on request, with a least time between starts. An early request is put off or merged, never refused. */
 export class Cooldown {
   readonly #options: CooldownOptions;
   #earliestStart = Number.NEGATIVE_INFINITY;

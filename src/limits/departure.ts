@@ -1,4 +1,7 @@
-/** Tells when whoever made an attempt has left. Cheaper than an `AbortSignal`, which most attempts never need. */
+/**
+ * Tells when an attempt's client has hung up. It is cheaper to make than an `AbortSignal`, and most attempts never use
+ * it.
+ */
 export interface Departure {
   readonly hasLeft: boolean;
   /** Returns the means to stop listening. */

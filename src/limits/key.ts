@@ -1,6 +1,9 @@
 import { createHash, randomFillSync } from "node:crypto";
 
-/** What a table counts by: 128 bits as four int32 words, and the text that they stand for, if any. */
+/**
+ * What a table counts by: 128 bits as four int32 words. An address is its own bits; a text's words are a hash, and the
+ * text comes too.
+ */
 export interface Key {
   readonly w0: number;
   readonly w1: number;
@@ -15,7 +18,8 @@ export type KeySelector = Key | ((key: Key) => boolean);
 const LONGEST_TEXT = 128;
 const KEPT_PREFIX = 80;
 
-// Keys come from strangers, so every hash depends on numbers that never leave this process.
+// Clients choose their keys, so every hash depends on random numbers of this process, and nobody can aim at a
+// collision.
 const charWeights = randomFillSync(new Int32Array(2 * LONGEST_TEXT));
 const textMark = randomFillSync(new Int32Array(2));
 const byteHashes = randomFillSync(new Int32Array(16 * 256));
@@ -37,7 +41,10 @@ function shorten(text: string): string {
   return `${text.slice(0, KEPT_PREFIX)}#${createHash("sha256").update(text, "utf16le").digest("base64url")}`;
 }
 
-/** Simple tabulation: 3-independent, so no set of keys collides more often than chance would have it. */
+/**
+ * Tabulation hashing: each byte picks a random number, and those are XORed. No set of keys collides more often than by
+ * chance.
+ */
 export function hashKey({ w0, w1, w2, w3 }: Key): number {
   const last = hashWord(w3, 3072);
   // All IPv4 addresses have the same first three words, which therefore need not be hashed.

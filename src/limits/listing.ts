@@ -14,7 +14,7 @@ export interface KeyState {
 }
 
 export interface Listing {
-  /** The rows that the table holds, listed or not. */
+  /** How many rows the table has, including those that this listing leaves out. */
   readonly size: number;
   /** The entries on all pages. */
   readonly total: number;

@@ -47,7 +47,7 @@ export class Lockout<Rule extends LockoutRule = LockoutRule> {
     return this.#rule;
   }
 
-  /** The count from which a key is worth an operator's look. */
+  /** The count from which `status` lists a key as near a lock. */
   get nearLock(): number {
     return Math.ceil(this.#rule.maxAttempts / 2);
   }
@@ -86,7 +86,9 @@ export class Lockout<Rule extends LockoutRule = LockoutRule> {
     else this.#failures.forget(key, (_time, failureTag) => failureTag === tag);
   }
 
-  /** Forgets the oldest of a key's failures whose time passes `test`, until at most `atMost` are left of those. */
+  /**
+   * Of a key's failures whose time passes `test`, keeps only the newest `atMost`. Used when Redis has counted fewer.
+   */
   trim(key: Key, test: (time: number) => boolean, atMost: number): void {
     if (this.#failures.count(key, Number.NEGATIVE_INFINITY) <= atMost) return;
     let extra = this.#failures.timesOf(key).filter(test).length - atMost;

@@ -11,8 +11,8 @@ export type Announcement = { readonly unlock: string } | { readonly limit: strin
 type Entries = [id: string, fields: string[]][];
 
 /**
- * Tells the other gateways to drop locks that they remember. It is a stream that each polls, not a channel: what is
- * said during one gateway's outage still reaches it, and the poll is the heartbeat that notices a silent Redis.
+ * Tells other processes to drop locks that they remember. It is a Redis stream that each one polls, not a channel, so a
+ * process that had an outage catches up. The poll also notices a Redis that has gone silent.
  */
 export class Announcements {
   readonly #client: RedisClient;

@@ -10,13 +10,16 @@ import { Watchdog } from "./watchdog.ts";
 const TIMEOUT_MS = 76;
 /** Keeps one script short enough that Redis serves others in between. */
 const LARGEST_BATCH = 256;
-/** An idle Redis is given this much before the tick is over, so that it works while we do. */
+/** If Redis is idle, a batch is sent early at this size, so that Redis works on it while we build the next. */
 const HEAD_START = 32;
 const CONNECT_TIMEOUT_MS = 2000;
 const RECONNECT_MS = 250;
 const BAD_LOGIN = /WRONGPASS|NOAUTH|NOPERM|invalid password|without any password|DB index/i;
 const TOO_SLOW = new Error(`no answer within ${TIMEOUT_MS} ms`);
-/** A write, which a replica or a full server refuses. It names the data set, to tell when that has been lost. */
+/**
+ * Tests a connection with a write, which a replica or a full server refuses. It stores a random id once, so a new id
+ * shows that Redis has lost its data.
+ */
 const PROBE = `redis.call("SET", KEYS[1], ARGV[1], "NX") redis.call("PEXPIRE", KEYS[1], 2592000000) return redis.call("GET", KEYS[1])`;
 
 const SCRIPT = readFileSync(new URL("decide.lua", import.meta.url), "utf8");
@@ -27,7 +30,10 @@ export type HealthListener = (error: unknown) => void;
 
 type Listener = (reply: unknown) => void;
 
-/** The way to Redis. Whatever is asked gets its answer soon or not at all, and is never sent twice. */
+/**
+ * Sends batches and commands to Redis, and reconnects. Each is answered within the timeout or resolves to `undefined`,
+ * and none is sent twice.
+ */
 export class RedisClient {
   readonly namespace: string;
   /** For tests: stands in for the server's clock. */
@@ -40,7 +46,7 @@ export class RedisClient {
   readonly #recoveryListeners: ((lostData: boolean) => void)[] = [];
   #inOutage = false;
   #closed = false;
-  /** Everyone to whom the current connection owes a reply. */
+  /** The callbacks of the commands that have not been answered yet. */
   readonly #waiting = new Set<Listener>();
   readonly #watchdog = new Watchdog(TIMEOUT_MS, () => this.#fail(this.#connection, TOO_SLOW));
 
@@ -138,17 +144,20 @@ export class RedisClient {
     }, RECONNECT_MS).unref();
   }
 
-  /** A fresh connection looks the master up again, which is all that a failover needs. Returns what went wrong. */
+  /**
+   * Connects, and returns the error if that fails. Each new connection looks up the master, so this also follows a
+   * failover.
+   */
   async #connect(): Promise<unknown> {
     let cause: unknown;
     let timer: NodeJS.Timeout | undefined;
-    // A fault that matters also fails a command or the heartbeat; these are kept only to name a cause.
+    // The client's error events only supply a better message. Any fault that matters also fails a command.
     const connection = openConnection(this.#url, (error) => (cause ??= error));
     let dataSet: unknown;
     try {
       const late = new Promise((_, reject) => (timer = setTimeout(reject, CONNECT_TIMEOUT_MS, new Error("no answer"))));
       dataSet = await Promise.race([this.#probe(connection), late]);
-      // A database number that does not exist is reported only this way.
+      // ioredis reports a database number that does not exist as an error event, and still connects.
       if (cause && BAD_LOGIN.test(messageOf(cause))) throw cause;
     } catch (error) {
       connection.destroy();
@@ -166,11 +175,14 @@ export class RedisClient {
     return undefined;
   }
 
-  /** Does what a decision does, in the time that one gets, so that a Redis which cannot serve us is not taken for back. */
+  /**
+   * Runs a writing script within the usual timeout, so that a slow or read-only Redis does not count as recovered.
+   * Returns the id of its data.
+   */
   async #probe(connection: Connection): Promise<unknown> {
     await connection.ready;
     const ask = () => connection.send("EVAL", [PROBE, "1", `${this.namespace}probe`, randomUUID()]);
-    // The first also opens the way to a cluster's node.
+    // The first call is not timed: in a cluster it also opens the connection to the node.
     await ask();
     const startedAt = performance.now();
     const dataSet = await ask();

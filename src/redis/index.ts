@@ -23,6 +23,12 @@ export interface RedisOptions {
 export interface Redis extends SharedState {
   /** False during an outage, when each process counts alone. */
   readonly isAvailable: boolean;
+  /**
+   * Closes the connection, which would otherwise keep the process alive.
+   *
+   * @example
+   * await redis.close();
+   */
   close(): Promise<void>;
 }
 
@@ -35,11 +41,25 @@ interface Named extends Shared {
   readonly name: string;
 }
 
-/** Resolves even if Redis is down, and keeps trying. Rejects only for a bad URL or a refused login. */
+/**
+ * Connects to Redis or Valkey. It resolves even if the server is down, and keeps trying. It rejects only for a bad URL
+ * or a refused login.
+ *
+ * @example
+ * const redis = await connectRedis("redis://127.0.0.1:6379");
+ * const warden = createWarden({ redis, name: "password" });
+ */
 export function connectRedis(url: string, { onHealth = warn }: RedisOptions = {}): Promise<Redis> {
   return RedisFleet.connect(url, neverThrowing("onHealth", onHealth));
 }
 
+/**
+ * As `createAuthLimiter` of `gatewarden`, shared between processes. Every method returns a promise.
+ *
+ * @example
+ * const limiter = createAuthLimiter({ redis, name: "password" });
+ * await limiter.check("203.0.113.5"); // { allowed: true, remaining: 10 }
+ */
 export function createAuthLimiter({
   redis,
   name,
@@ -52,15 +72,27 @@ export function createAuthLimiter({
   return asynchronous(limiter);
 }
 
+/**
+ * As `createLockout` of `gatewarden`, shared between processes. Every method returns a promise.
+ *
+ * @example
+ * const pins = createLockout({ redis, name: "pins", maxAttempts: 3, windowMs: 3_600_000, lockoutMs: 900_000 });
+ */
 export function createLockout({ redis, name, ...options }: LockoutOptions & Named): Asynchronous<KeyedLockout> {
   return asynchronous(lockoutOver(options, { state: connected(redis), name: checkName(name) }));
 }
 
+/**
+ * As `createBudget` of `gatewarden`, shared between processes. Every method returns a promise.
+ *
+ * @example
+ * const mails = createBudget({ redis, name: "mails", maxRequests: 5, windowMs: 86_400_000 });
+ */
 export function createBudget({ redis, name, ...options }: BudgetOptions & Named): Asynchronous<KeyedBudget> {
   return asynchronous(budgetOver(options, { state: connected(redis), name: checkName(name) }));
 }
 
-/** An answer that needed no trip to Redis is a promise like any other. */
+/** Makes every method return a promise, also when it could answer, or throw, without asking Redis. */
 function asynchronous<Limiter extends Record<string, (...args: never[]) => unknown>>(
   limiter: Limiter,
 ): Asynchronous<Limiter> {

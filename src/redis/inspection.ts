@@ -15,7 +15,7 @@ const STEP = 500;
 
 type Limit = Lockout | Budget;
 
-/** The operator's half of the Redis store: it sees and lifts the limits of the whole fleet, or in an outage our own. */
+/** Lists and clears the limits of the whole fleet, or during an outage those of this process. */
 export class RedisInspection implements Inspection {
   readonly #client: RedisClient;
   readonly #announcements: Announcements;
@@ -89,7 +89,7 @@ export class RedisInspection implements Inspection {
       typeof selector === "function" ? await this.#scan(limit, ["HSCAN", "HSCAN", "ZSCAN"], selector) : [selector];
     const shared = (await this.#ask("clear", limit, keys)).filter(wasLimited).map(({ key }) => key);
     const lifted = new Map([...shared, ...this.#memory.clear(limit, selector)].map((key) => [fieldOf(key), key]));
-    // Whoever clears by a test announces the test; it could not be sent from here.
+    // A function cannot be sent to other processes, so the caller announces such an unlock itself, as a range or "all".
     if (typeof selector !== "function" && lifted.size > 0)
       await this.#announcements.send({ limit: limit.rule.name, field: fieldOf(selector) });
     return [...lifted.values()];
@@ -137,7 +137,7 @@ export class RedisInspection implements Inspection {
     return [...found.values()];
   }
 
-  /** In steps, so that decisions about clients are never queued behind all of it. */
+  /** Runs one operation on many keys, a few hundred at a time, so that logins do not wait behind the whole of it. */
   async #ask(operation: Operation, limit: Limit, keys: readonly Key[]): Promise<(KeyState & Answer)[]> {
     const results: (KeyState & Answer)[] = [];
     for (let from = 0; from < keys.length; from += STEP) {

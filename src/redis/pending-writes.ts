@@ -4,8 +4,8 @@ import type { RedisClient } from "./client.ts";
 const MAX_PENDING = 10_000;
 
 /**
- * What Redis missed in an outage and must still be told: successes, or it would go on counting failures that they
- * cleared, and slots given back, or it would hold them. Both are safe to repeat. Failures are not, and are never sent late.
+ * Successes and returned slots that Redis missed in an outage. They are sent when it is back, or it would keep counting
+ * cleared failures and holding slots. Both are safe to repeat. A failure is not, so it is never sent late.
  */
 export class PendingWrites {
   readonly #client: RedisClient;

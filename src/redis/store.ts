@@ -19,15 +19,19 @@ const leasePrefix = randomBytes(6).toString("base64url");
 let leases = 0;
 
 /**
- * Redis decides, and this process's own counts follow along. They refuse a client already known to be locked without
- * asking, and they decide alone during an outage. No failure is replayed afterwards, so nothing counts twice.
+ * The store that asks Redis. It copies each answer into this process's memory, which refuses a client that is known to
+ * be locked without a trip, and decides alone during an outage. No failure is replayed afterwards, so none counts
+ * twice.
  */
 export class RedisStore implements Store {
   readonly inspection: RedisInspection;
   readonly #client: RedisClient;
   readonly #memory: MemoryStore;
   readonly #pendingWrites: PendingWrites;
-  /** Failures of ours between these times may be unknown to Redis, so its count cannot pardon them. */
+  /**
+   * Failures that this process saw between these times may never have reached Redis, so a lower count there does not
+   * clear them.
+   */
   readonly #unshared = { from: Number.NEGATIVE_INFINITY, until: Number.NEGATIVE_INFINITY };
 
   constructor(client: RedisClient, announcements: Announcements, memory: MemoryStore) {
@@ -95,7 +99,7 @@ export class RedisStore implements Store {
         own.end("free");
         return lock ?? BUSY;
       }
-      // The slots are out on other gateways, which cannot wake us.
+      // Other processes hold the slots and cannot tell us when one is free, so ask again after a pause.
       waitedMs += await sleep(pauseMs * (0.5 + Math.random()), pauseMs);
     }
   }

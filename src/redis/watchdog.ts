@@ -1,6 +1,6 @@
 /**
- * Barks when answers have been owed for a whole timeout and none has come. It waits in two halves, with a turn of the
- * event loop after each, so that a stall of our own is not blamed on the other side.
+ * Calls `onSilence` when commands have been waiting for a whole timeout and none has been answered. It waits in two
+ * halves, with a turn of the event loop after each, so that a stall in this process is not blamed on Redis.
  */
 export class Watchdog {
   readonly #timer: NodeJS.Timeout;

@@ -24,7 +24,7 @@ export async function lockDirectory(directory: string, name: string, tries: numb
         `.${name}-`,
       );
       if (release || tried === tries) return release;
-      // Two that arrive together both step back; a random pause lets one through.
+      // Two processes that try at once both give up. A random pause lets one of them win the next try.
       await sleep(5 + Math.random() * 40);
     }
   } finally {

@@ -10,7 +10,7 @@ export interface ErrorShape {
   readonly details?: Readonly<Record<string, unknown>>;
 }
 
-/** An error that travels as it is: thrown by a method for its caller, or by a client for a failed response. */
+/** An error that is sent or received over the protocol with its fields intact. */
 export class RpcError extends Error implements ErrorShape {
   override readonly name = "RpcError";
   readonly code: string;
@@ -54,7 +54,10 @@ export function unavailable(message: string, retryAfterMs?: number): ErrorShape 
 const LOCK_DETAILS = { code: "AUTH_RATE_LIMITED", authReason: "rate_limited", recommendedNextStep: "wait_then_retry" };
 export const BUSY_MESSAGE = "too many authentication attempts in progress; retry shortly";
 
-/** A lock, or a full line. The second must not read as the first, on which the official client stops reconnecting. */
+/**
+ * The error for a lock, or for too many waiting attempts. They must differ: on a lock's, the official client stops
+ * reconnecting.
+ */
 export function authRefusal({ reason, retryAfterMs }: Refused): ErrorShape {
   if (reason === "busy") return unavailable(BUSY_MESSAGE, retryAfterMs);
   const message = "unauthorized: too many failed authentication attempts (retry later)";

@@ -7,7 +7,10 @@ import { BUSY_MESSAGE, type ErrorShape, STARTING, wholeSeconds, writeRefusal } f
 export interface HttpAnswer {
   readonly status: number;
   readonly headers: Readonly<Record<string, string>>;
-  /** Without the gateway's hardening headers, for a host that has a policy of its own. */
+  /**
+   * The headers without the gateway's `nosniff` and `Referrer-Policy`. The adapters send these, and leave such policies
+   * to the app.
+   */
   readonly ownHeaders: Readonly<Record<string, string>>;
   readonly body: string;
 }
@@ -38,7 +41,7 @@ function retryAfter(ms: number): HttpAnswer["headers"] {
   return { "Retry-After": String(wholeSeconds(ms)) };
 }
 
-/** A flood gets the same refusal for a second at a time, so the last one made is kept. */
+/** Reuses an answer while its `Retry-After` stays the same, so that a flood of refusals builds one a second. */
 function keptForASecond(make: (headers: HttpAnswer["headers"]) => HttpAnswer): (retryAfterMs: number) => HttpAnswer {
   let seconds = 0;
   let kept: HttpAnswer | undefined;

@@ -1,4 +1,4 @@
-// Reads refusals back into waits. Runs in a browser, so it imports nothing.
+// Finds the wait that a refusal asks for. Runs in a browser, so it imports nothing.
 
 const ACP_WAIT = /rate limit exceeded for \S+; retry after (\d+)s/;
 const HTTP_DATE = /^[A-Z][a-z]{2,8},? .*\d\d:\d\d:\d\d/;
@@ -6,8 +6,11 @@ const NESTED = ["error", "data", "details", "response", "cause"];
 const MAX_NESTING = 4;
 
 /**
- * The wait that a refusal asks for, in milliseconds, or `undefined` if it asks for none.
- * Takes an RPC error or its frame, an HTTP response (429 or 503, from `fetch` or `node:http`), or an ACP error.
+ * The wait that a refusal asks for, in milliseconds, or `undefined` if it asks for none. Takes an RPC error or its
+ * frame, an HTTP response (429 or 503, from `fetch` or `node:http`), or an ACP error.
+ *
+ * @example
+ * retryAfterMs(new Response(null, { status: 429, headers: { "Retry-After": "3" } })); // 3000
  */
 export function retryAfterMs(refusal: unknown): number | undefined {
   return waitIn(refusal, 0);

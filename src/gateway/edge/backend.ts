@@ -3,13 +3,16 @@ import type { Address } from "../../identity/address.ts";
 import type { Close } from "../../wire/frames.ts";
 import type { Exchange, Upgrade } from "./request.ts";
 
-/** Does the work behind the edge. It outlives restarts; a method that throws or rejects fails only its own request. */
+/**
+ * What serves a request once its client is known: the embedded gateway or the shield. One backend lasts through every
+ * restart. A method that throws or rejects fails only its own request.
+ */
 export interface Backend {
   request(exchange: Exchange): unknown;
   upgrade(upgrade: Upgrade): unknown;
-  /** Loads what a restart loads again. After `signal` aborts, it must change nothing. */
+  /** Called at start-up and at each restart. After `signal` aborts, it must change nothing. */
   load(signal?: AbortSignal): Promise<void>;
-  /** Closes every connection, telling it first if the gateway is going down. */
+  /** Closes every connection. With `shutdown`, each is first sent that event. */
   disconnect(close: Close, shutdown?: ShutdownEvent): void;
   /** Closes the connections that new settings would not have let in. */
   dropOutdated(before: Settings, after: Settings): void;

@@ -10,19 +10,21 @@ export type LogLevel = "info" | "warn" | "error";
 /** `message` is always the gateway's own text; anything from a client goes in `fields`. */
 export type Log = (level: LogLevel, message: string, fields?: Readonly<Record<string, unknown>>) => void;
 
-/** What the edge and a backend share: the guard, and the settings in force. */
+/** What all parts of a running gateway share: the guard, the log, and the settings and secrets in force. */
 export class GatewayContext {
   readonly guard: Guard;
   readonly clock: Clock;
   readonly log: Log;
   readonly unauthenticated: UnauthenticatedSockets;
-  /** Lets the commands on this machine in, whatever is locked. */
+  /** The token with which `gatewarden status` and the other local commands log in. No lock applies to it. */
   readonly adminToken = newToken();
   readonly #adminSecret = new Secret(this.adminToken);
   readonly #startedAt: number;
   /** False while a restart is under way. */
   ready = false;
-  /** Goes up whenever connections are cut off, so that one still in its handshake cannot slip past. */
+  /**
+   * Goes up at a restart, or when the secret or the trusted proxies change. A handshake from before that is refused.
+   */
   generation = 0;
   port = 0;
   #settings: Settings;

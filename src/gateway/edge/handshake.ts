@@ -26,7 +26,7 @@ export class Handshake {
   readonly ws: WebSocket;
   readonly client: Client;
   readonly headers: Upgrade["req"]["headers"];
-  /** Given the first frame, if that is a connect, and its bytes. */
+  /** Set by the backend. It is called with the first frame, parsed and as bytes, if that is a `connect` request. */
   onConnect: (frame: RequestFrame, data: Buffer) => unknown = () => {};
   readonly #context: GatewayContext;
   readonly #socket: Duplex;
@@ -80,7 +80,10 @@ export class Handshake {
     this.ws.close(code, reason);
   }
 
-  /** Ends the handshake: the limits for strangers are lifted, and frames, those that waited first, go to `onFrame`. */
+  /**
+   * Marks the socket as authenticated: the limits on unauthenticated input end, and every frame goes to `onFrame`,
+   * starting with those that arrived during the connect.
+   */
   admit(onFrame: FrameListener): void {
     this.#context.unauthenticated.remove(this.#socket);
     // `ws` has no public way to change these on an open socket.

@@ -30,7 +30,8 @@ function judgeBearer(
   const guess = bearerOf(req.headers.authorization);
   if (context.isAdmin(client, guess)) return RIGHT;
   if (settings.auth.mode === "none") {
-    // With no secret to stop it, a stranger's page could post to us from the operator's own browser.
+    // With authentication off, only the origin check keeps another site's page from calling through the operator's
+    // browser.
     const { origin = client.origin, host } = req.headers;
     const refused = origin !== undefined && originProblem(origin, host, client.loopback, settings.origins);
     return refused ? WRONG : RIGHT;

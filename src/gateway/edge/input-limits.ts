@@ -1,7 +1,7 @@
 const KIB = 1024;
 const MIB = 1024 * KIB;
 
-/** What a client may send or hold. Past any of these it gets a quick refusal that costs the others nothing. */
+/** What a client may send or hold. Past any of these it is refused quickly, so that other clients do not suffer. */
 export const INPUT_LIMITS = {
   frameBytesBeforeAuth: 64 * KIB,
   frameBytes: 25 * MIB,
@@ -14,7 +14,7 @@ export const INPUT_LIMITS = {
   queuedRequests: 256,
   queuedRequestsInAll: 4096,
   framesBehindConnect: 15,
-  /** Of any kind: pings and pongs too, and what follows a refusal. */
+  /** Every frame before authentication counts here: pings, pongs, and frames that follow a refusal. */
   framesBeforeAuth: 64,
   unreadOutputBytes: 50 * MIB,
   unauthenticatedMs: 15_000,

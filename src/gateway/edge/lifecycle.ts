@@ -53,7 +53,7 @@ export class Lifecycle implements Control {
       clock: context.clock,
       run: (signal) => this.#cycle(signal),
       onError: (error) => {
-        // Whatever did load, or was there before, goes back into service.
+        // A restart that fails leaves the gateway serving, with the settings and modules that it has.
         context.ready = !this.#stopped;
         this.#report("failed", messageOf(error));
       },
@@ -107,7 +107,8 @@ export class Lifecycle implements Control {
     if (isDeepStrictEqual(wanted, running)) return;
     this.#logWarnings(wanted, running.warnings);
     const keepsMode = wanted.auth.mode === running.auth.mode;
-    // The address and the auth mode change together in the restart, so that no mode ever meets the wrong address.
+    // A new address and a new auth mode both wait for the restart. Otherwise the mode `none` could be served on the
+    // old, public address.
     const next = { ...wanted, port: running.port, hosts: running.hosts, auth: keepsMode ? wanted.auth : running.auth };
     this.#context.apply(next);
     if (next.auth.secret !== running.auth.secret || !isDeepStrictEqual(next.trust, running.trust))

@@ -5,14 +5,17 @@ import { MAX_HEADERS } from "../../identity/attribution.ts";
 import { INPUT_LIMITS } from "./input-limits.ts";
 import type { Router } from "./router.ts";
 
-/** Longer than the 60 s for which nginx keeps an idle upstream connection, so that it is never us who closes one. */
+/**
+ * Longer than the 60 s for which nginx keeps an idle connection, so that nginx never sends a request into one that we
+ * are closing.
+ */
 const KEEP_ALIVE_MS = 65_000;
 const BACKLOG = 4096;
 
 /** The listening sockets, and every connection that they have accepted. */
 export class Listener {
   readonly #router: Router;
-  /** For each, how many of its requests wait behind another. */
+  /** Every open socket, with the number of its pipelined requests that wait for an earlier answer. */
   readonly #sockets = new Map<Socket, number>();
   #queuedInAll = 0;
   #servers: Server[] = [];
@@ -48,7 +51,7 @@ export class Listener {
     for (const server of this.#servers.splice(0)) server.close();
   }
 
-  /** Gives connections a moment to take their goodbyes, then ends them. */
+  /** Waits up to `graceMs` for the connections to close by themselves, then destroys the rest. */
   async drain(graceMs: number): Promise<void> {
     if (this.#sockets.size > 0) {
       await new Promise<void>((resolve) => {
@@ -81,7 +84,9 @@ export class Listener {
     });
   }
 
-  /** Node parses all that a pipelining client sends, and keeps each request until the answers before it are read. */
+  /**
+   * Counts a pipelined request, or returns false if too many wait. Node itself would keep any number of them in memory.
+   */
   #mayQueue(socket: Socket, res: ServerResponse): boolean {
     const { queuedRequests, queuedRequestsInAll } = INPUT_LIMITS;
     if ((this.#sockets.get(socket) ?? 0) >= queuedRequests || this.#queuedInAll >= queuedRequestsInAll) return false;

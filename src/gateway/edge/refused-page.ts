@@ -6,7 +6,10 @@ import { type HttpAnswer, loginFailure, ORIGIN_NOT_ALLOWED } from "../../wire/ht
 import type { GatewayContext } from "./context.ts";
 import type { Incoming } from "./request.ts";
 
-/** No web page can send such an origin, and an upstream admits its own extension by a pairing that we cannot see. */
+/**
+ * OpenClaw admits its browser extension by a pairing that we cannot see, so it is left to OpenClaw. No web page can
+ * send such an origin.
+ */
 export function isBrowserExtension(origin: string | undefined): boolean {
   return origin?.startsWith("chrome-extension://") ?? false;
 }
@@ -18,7 +21,10 @@ export function isFromRefusedPage({ settings }: GatewayContext, { req, client }:
   return originProblem(origin, host, client.loopback, settings.origins) !== undefined;
 }
 
-/** Answers such a request without comparing anything. It counts in a scope of its own, so its visitor is not locked. */
+/**
+ * Answers a refused page without comparing its credential. It counts under `refused-origin`, so its visitor is not
+ * locked.
+ */
 export function refusePage({ guard }: GatewayContext, { client }: Incoming, route: string): Eventually<HttpAnswer> {
   // An <img> sends no `Origin`, and must not pass for an exempt local program.
   const page = client.name === undefined ? asPage(client, client.origin ?? "null") : client;

@@ -6,7 +6,7 @@ import type { Client } from "../../identity/client.ts";
 import { type HttpAnswer, json, serialize } from "../../wire/http.ts";
 import { INPUT_LIMITS } from "./input-limits.ts";
 
-/** A request whose sender is known. */
+/** An HTTP request or an upgrade, with the client that sent it. */
 export interface Incoming {
   readonly req: IncomingMessage;
   readonly client: Client;
@@ -46,7 +46,8 @@ export function isUnder(path: string, base: string): boolean {
 }
 
 export function refuseSocket(socket: Duplex, answer: HttpAnswer): void {
-  // Reading on lets the client's close through, and keeps unread input from resetting the answer away.
+  // The socket is still read: closing it with unread input would send a TCP reset, and the client could lose the
+  // answer.
   socket.end(serialize(answer)).resume();
 }
 

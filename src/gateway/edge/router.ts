@@ -17,7 +17,10 @@ export const LIVENESS_PATHS = ["/health", "/healthz"];
 
 const NO_TRUST = { trustedProxies: [], allowRealIpFallback: false };
 
-/** Where every request arrives: it settles who the client is, and hands the request on. Nothing thrown gets past it. */
+/**
+ * The first stop of every request and upgrade. It identifies the client, then calls the operator's routes or the
+ * backend. It catches whatever they throw.
+ */
 export class Router {
   readonly #context: GatewayContext;
   readonly #backend: Backend;
@@ -32,7 +35,7 @@ export class Router {
   readonly onConnection = (socket: Socket): void => {
     const { unauthenticated, settings } = this.#context;
     const peer = peerOf({ socket });
-    // A proxy's sockets belong to its clients, who are not known until they ask for an upgrade.
+    // A trusted proxy's socket is counted against no client yet. That is known only once a request has arrived.
     const client =
       peer && !anyContains(settings.trust.trustedProxies, peer) ? clientAt(peer, isLoopback(peer)) : undefined;
     if (!unauthenticated.add(socket, client && socketKeyOf(client, settings.rateLimit.exemptLoopback))) {
@@ -97,7 +100,10 @@ export class Router {
     return sender && asCaller(sender, req);
   }
 
-  /** Where loopback is a proxy that must name its clients, the local commands name nobody, but hold the admin token. */
+  /**
+   * A shield that trusts loopback as a proxy refuses requests from there that name no client. The local commands are
+   * the exception, by their admin token.
+   */
   #localAdmin(req: IncomingMessage): Client | undefined {
     const client = this.#identify(req, NO_TRUST);
     return client && this.#context.isAdmin(client, bearerOf(req.headers.authorization)) ? client : undefined;

@@ -7,18 +7,18 @@ import { InFlight } from "../../limits/in-flight.ts";
 import { type Key, textKey } from "../../limits/key.ts";
 import { INPUT_LIMITS } from "./input-limits.ts";
 
-/** How long a socket that has been told to go may take to do so. */
+/** How long a socket has to close by itself after its refusal or timeout, before it is destroyed. */
 const GRACE_MS = 1000;
 
 interface Entry {
   key: Key | undefined;
   deadline: number;
   cancelTimer: () => void;
-  /** Says goodbye in the socket's own protocol. */
+  /** Set once the socket is a WebSocket, so that a timeout sends a close frame. */
   closeGracefully: (() => void) | undefined;
 }
 
-/** The sockets that have shown no credential yet: few for each client, few in all, and none for long. */
+/** The sockets that have not authenticated. It caps them for each client and in all, and closes each after 15 s. */
 export class UnauthenticatedSockets {
   readonly #clock: Clock;
   readonly #capacity = Math.min(INPUT_LIMITS.unauthenticatedInAll, descriptorShare());
@@ -38,7 +38,9 @@ export class UnauthenticatedSockets {
     return this.#capacity;
   }
 
-  /** Takes a socket in, or moves it to another key. Returns false if that key already has its share. */
+  /**
+   * Counts a socket under a client's key, or under none. Returns false, and soon closes it, if that key is at its cap.
+   */
   add(socket: Duplex, key: Key | undefined): boolean {
     const entry = this.#entries.get(socket) ?? this.#newEntry(socket);
     this.#uncount(entry);
@@ -52,24 +54,27 @@ export class UnauthenticatedSockets {
     return true;
   }
 
-  /** Stops counting a socket against its client. It still waits, and still counts towards the cap on all. */
+  /**
+   * Stops counting a socket against its client. It keeps its deadline, and still counts towards the cap on all sockets.
+   */
   disown(socket: Duplex): void {
     const entry = this.#entries.get(socket);
     if (entry) this.#uncount(entry);
   }
 
-  /** Gives a keep-alive socket its time again. It still counts towards both caps. */
+  /** Moves a socket's deadline to `forMs` from now. */
   renew(socket: Duplex, forMs: number = INPUT_LIMITS.unauthenticatedMs): void {
     const entry = this.#entries.get(socket);
     if (entry) entry.deadline = this.#clock.now() + forMs;
   }
 
+  /** Sets how a socket is closed if its deadline passes. */
   onTimeout(socket: Duplex, closeGracefully: () => void): void {
     const entry = this.#entries.get(socket);
     if (entry) entry.closeGracefully = closeGracefully;
   }
 
-  /** Lets a socket out: it has authenticated, or closed. */
+  /** Forgets a socket that has authenticated or closed. */
   remove(socket: Duplex): void {
     const entry = this.#entries.get(socket);
     if (!entry) return;
@@ -127,7 +132,9 @@ export function socketKeyOf(client: Client, exemptLoopback: boolean): Key | unde
   return isIPv4(client.address) ? client.address : networkOf(client.address);
 }
 
-/** Strangers get under half of the file descriptors, so that a low limit still leaves room for everyone else. */
+/**
+ * Unauthenticated sockets get under half of the file descriptors, so that a low limit leaves room for everyone else.
+ */
 function descriptorShare(): number {
   const limits = process.platform === "linux" ? readFileSync("/proc/self/limits", "utf8") : "";
   return Math.floor(Number(/Max open files\s+(\d+)/.exec(limits)?.[1] ?? Number.POSITIVE_INFINITY) * 0.42);

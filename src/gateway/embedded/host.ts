@@ -20,11 +20,34 @@ export type Receiver = (body: unknown, webhook: Webhook) => unknown;
 
 /** What a module is handed. It registers everything before it returns. */
 export interface Host {
+  /**
+   * Serves an RPC method. What `handle` returns is the payload.
+   *
+   * @example
+   * host.method("time", { scope: "operator.read" }, () => ({ now: Date.now() }));
+   */
   method(name: string, options: MethodOptions, handle: (params: unknown, caller: Caller) => unknown): void;
+  /**
+   * Receives the webhooks that are posted to `/hooks/<name>` with the hook token.
+   *
+   * @example
+   * host.webhook("deploy", (body, { address }) => console.error(address, body));
+   */
   webhook(name: string, receive: Receiver): void;
-  /** Declares an event, and returns the function that sends it to everyone with `scope` (default `operator.read`). */
+  /**
+   * Declares an event, and returns the function that sends it to everyone with `scope` (default `operator.read`).
+   *
+   * @example
+   * const added = host.event("notes.added");
+   * added({ text: "hello" });
+   */
   event(name: string, options?: { readonly scope?: string }): (payload?: unknown) => void;
-  /** An error to throw for the caller to read. Any other is logged, and the caller learns only that the call failed. */
+  /**
+   * An error to throw for the caller to read. Any other is logged, and the caller learns only that the call failed.
+   *
+   * @example
+   * if (!params?.text) throw host.error("text is required");
+   */
   error(message: string, code?: string): Error;
 }
 

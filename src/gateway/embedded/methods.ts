@@ -50,7 +50,8 @@ export class Dispatcher {
 
   serve(methods: ReadonlyMap<string, Method>): void {
     this.#methods = methods;
-    // Made now, so that the operator sees a method's buckets even when only other gateways have spent from them.
+    // The budgets are created now, so that `status` lists their buckets even if only other gateways have spent from
+    // them.
     for (const name of WRITE_METHODS.keys()) this.#context.guard.budget(name);
     for (const [name, { write }] of methods) if (write) this.#context.guard.budget(name);
   }

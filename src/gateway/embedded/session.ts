@@ -58,7 +58,7 @@ export class Session {
     else this.#reply(id, method, reply);
   };
 
-  /** `fields` is the event's name and payload as JSON members, written once for all who hear it. */
+  /** `fields` is the event's name and payload as JSON text, serialized once for all sessions. */
   sendEvent(fields: string): void {
     if (!this.#closing) this.send(`{"type":"event",${fields},"seq":${++this.#eventCount}}`);
   }
@@ -69,7 +69,10 @@ export class Session {
     else this.#outbox.send(text);
   }
 
-  /** Takes no more requests from now on, but lets the reply to the one that caused this go out first. */
+  /**
+   * Stops taking requests at once, but closes a moment later, so that the reply to the request that caused it still
+   * goes out.
+   */
   close([code, reason]: Close): void {
     if (this.#closing) return;
     this.#closing = true;
@@ -83,7 +86,9 @@ export class Session {
     this.#awaitsPong = true;
   }
 
-  /** Node would read megabytes from one busy socket before it looked at any other. */
+  /**
+   * Pauses for one turn of the event loop. Node would otherwise read megabytes from one busy socket before any other.
+   */
   #yieldTurn(): void {
     this.#ws.pause();
     setImmediate(() => this.#ws.resume());

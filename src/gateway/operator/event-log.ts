@@ -66,7 +66,10 @@ export class EventLog {
   }
 }
 
-/** Whom an event is about, if it is of a type that a client can repeat at will. The others are each worth a line. */
+/**
+ * The client whose repeats of this event are summed. Events that a client cannot repeat at will have none, and are each
+ * logged.
+ */
 function subjectOf(event: GuardEvent): string | undefined {
   if (event.type === "refusal" || event.type === "write-refusal") return event.key;
   return event.type === "failure" ? event.client : event.type === "unattributed" ? event.peer : undefined;

@@ -22,7 +22,9 @@ export class History {
   readonly #clock: Clock;
   /** A row's time is when the client was last seen. */
   readonly #clients = new Table<ClientHistory>(MAX_CLIENTS);
-  /** A ring of steps. Each knows its number, so one left from an earlier lap is told from a current one. */
+  /**
+   * The chart's counts, in a ring of 10 s steps. Each holds its step's number, so that stale counts are reset on reuse.
+   */
   readonly #steps = Array.from({ length: STEPS }, () => ({ number: -1, failures: 0, refusals: 0 }));
   readonly stop: () => void;
 

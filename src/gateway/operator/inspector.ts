@@ -16,7 +16,7 @@ import { bucketsOf, claimsOn, type Target } from "./target.ts";
 
 const BUCKETS_EXPLAINED: Page = { offset: 0, limit: 20 };
 
-/** The parts of a running gateway that an operator can look at. */
+/** The parts of a running gateway that the operator's routes read and change. */
 export interface OperatorContext {
   readonly context: GatewayContext;
   readonly control: Control;

@@ -8,7 +8,7 @@ import { invalidRequest, RpcError } from "../../wire/errors.ts";
 
 export const ALL = "*";
 
-/** Whom an operator means. */
+/** The argument of `explain` or `unlock`: one client, a range of addresses, or everyone. */
 export type Target =
   | { readonly kind: "client"; readonly label: string; readonly client: Client }
   | { readonly kind: "range"; readonly label: string; readonly range: Range }

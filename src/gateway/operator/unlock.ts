@@ -38,7 +38,7 @@ export async function unlock(operator: OperatorContext, target: Target, by: stri
   };
 }
 
-/** Follows an unlock made on another gateway, which has already changed the shared store. */
+/** Applies another gateway's unlock to this process's memory. That gateway has already cleared Redis. */
 export async function followUnlock(guard: Guard, label: string): Promise<void> {
   await lift(guard, guard.memory, parseTarget(label));
 }

@@ -55,7 +55,8 @@ export class ShieldBackend implements Backend {
     const isUsualPath = path === "/" || path.replace(/\/$/, "") === this.#shield.context.settings.controlUiPath;
     if (isUsualPath) return this.#speakGatewayProtocol(upgrade);
     const isKnownOther = OTHER_PROTOCOLS.includes(routedPath(path));
-    // Finding out what a new path speaks costs an upstream socket, which a locked or wasteful client may not have.
+    // Learning a new path's protocol costs an upstream socket. A locked or wasteful client gets none, and is answered
+    // as the gateway protocol.
     const mayAsk =
       isKnownOther ||
       this.#pluginPaths.get(path) ||
@@ -78,7 +79,7 @@ export class ShieldBackend implements Backend {
     for (const socket of this.#tunnels) socket.destroy();
   }
 
-  /** The upstream reads the same file, and closes what its new settings outdate. */
+  /** Nothing to do: the upstream reads the same config, and closes these connections itself. */
   dropOutdated(): void {}
 
   async close(): Promise<void> {

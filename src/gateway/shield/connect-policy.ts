@@ -1,4 +1,5 @@
-// What becomes of a connect's credentials: judged here where we can, and counted from the upstream's verdict where not.
+// Decides what becomes of a connect's credentials. The shield compares a secret that it can read. Any other credential
+// is forwarded holding a slot, and counted from the upstream's answer.
 
 import type { ScopeName } from "../../guard/policy.ts";
 import type { RuleClaim } from "../../guard/rule.ts";
@@ -15,9 +16,14 @@ import type { Shield } from "./shield.ts";
 export type ConnectReply = { readonly admittedBy: string } | { readonly refusedWith: string };
 
 export interface ConnectForwarding {
-  /** Whether `auth.password` must be taken out first. Unlike a token it is not signed, so it can be. */
+  /**
+   * Whether to remove `auth.password` first. That is possible because a device signs its token but not its password.
+   */
   readonly withoutPassword: boolean;
-  /** `trusted`: the right secret, or a device token that we know. `plausible`: only the upstream can tell. */
+  /**
+   * `known`: the right secret, or a device token that the upstream issued through us. `unknown`: only the upstream can
+   * tell.
+   */
   readonly credential: "known" | "unknown" | "none";
   /** Ends the slots with the upstream's answer, or as free if it gave none. */
   settle(reply: ConnectReply | undefined): Promise<unknown>;
@@ -61,7 +67,7 @@ export function lockOnConnect(shield: Shield, params: ConnectParams, client: Cli
   const others = [deviceToken && "device-token", bootstrapToken && "bootstrap-token"].filter(
     (scope) => scope !== undefined,
   );
-  // A guess cannot be cut out of a signed connect, so its lock refuses the whole.
+  // A guess at the secret cannot be removed from a signed connect, so the secret's lock refuses the whole connect.
   const lock = guard.lockOn(client, ...(guess !== undefined || others.length === 0 ? ["shared-secret"] : others));
   return lock && authRefusal(guard.reportRefusal(lock, { client, route: ROUTE }));
 }
@@ -97,7 +103,8 @@ export async function judgeConnect(
 
   if (guess !== undefined && !params.device && tokens.has(guess)) return DEVICE_REQUIRED;
   if (guess !== undefined && (!secret || guessMayBeDeviceToken)) {
-    // Not compared here: a match would show in the count even when the upstream gives no verdict.
+    // The shield does not judge this value itself. If it did, its count would reveal a right guess even when the
+    // upstream gave no verdict.
     const mayHaveBeenCompared = Boolean(params.device) && !secret?.matches(guess);
     const refusal = await holdSlot("shared-secret", (reply) =>
       guessVerdict(reply, guessMayBeDeviceToken && !hasOthers, hasOthers, mayHaveBeenCompared),

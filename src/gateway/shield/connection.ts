@@ -24,7 +24,7 @@ export class ShieldedConnection {
   readonly #handshake: Handshake;
   /** The upstream socket that is this client's own. */
   #upstreamSocket: UpstreamSocket | undefined;
-  /** A held socket whose challenge this client was shown, but may not get. */
+  /** A socket that is held for a device at this address. This client was sent its challenge, and may yet claim it. */
   #offered: UpstreamSocket | undefined;
   #challenge: Challenge = { nonce: randomUUID(), ts: Date.now() };
   #upstreamFailed = false;
@@ -93,7 +93,7 @@ export class ShieldedConnection {
     const handshake = this.#handshake;
     const { upstream } = this.#shield;
     const socketHasClosed = this.#upstreamSocket && this.#upstreamSocket.ws.readyState !== this.#upstreamSocket.ws.OPEN;
-    // During an outage nothing is compared, so nothing is counted and nothing is given away.
+    // While the upstream is down no credential is compared, so nothing is counted and a guesser learns nothing.
     if (
       this.#upstreamFailed ||
       socketHasClosed ||
@@ -119,7 +119,8 @@ export class ShieldedConnection {
     this.#showedCredential = forwarding.credential === "known";
     this.#upstreamSocket ??= await this.#socketAfterConnect(params, forwarding.credential);
     if (this.#upstreamSocket?.ws.readyState === handshake.ws.OPEN && handshake.isOpen) {
-      // Out of our hands meanwhile, so that a client cannot escape the verdict by hanging up.
+      // Unset while the connect is judged. Otherwise a client that hangs up would close the socket, and its guess would
+      // go uncounted.
       const socket = this.#upstreamSocket;
       this.#upstreamSocket = undefined;
       const connect = { id: frame.id, frame: forwarding.withoutPassword ? withoutPassword(frame) : data };
@@ -133,7 +134,10 @@ export class ShieldedConnection {
     handshake.refuse(STARTING);
   }
 
-  /** A socket for a client that got a challenge other than its own socket's. */
+  /**
+   * Finds an upstream socket for a client that got none when it opened. A device has signed the wrong challenge for a
+   * new one, so that is held for its next try.
+   */
   async #socketAfterConnect(
     { device }: ConnectParams,
     credential: ConnectForwarding["credential"],

@@ -9,7 +9,7 @@ import { forwarder, passClose } from "./frame-relay.ts";
 import type { Shield } from "./shield.ts";
 import type { UpstreamSocket } from "./upstream-socket.ts";
 
-/** How the upstream's socket ends when it is going away, and not judging us. */
+/** The close codes that mean the upstream is going down, and not that it refuses the connect. */
 const OUTAGE_CLOSES = [1001, 1006, 1012, 1013];
 
 interface Issued {
@@ -36,8 +36,8 @@ interface Backlog {
 }
 
 /**
- * Sends a cleared connect upstream, counts the verdict even if the client has left, and then joins the two sockets.
- * Returns whether the upstream accepted the client's credential.
+ * Sends a connect upstream, counts the verdict even if the client has left, and then joins the two sockets. Returns
+ * whether the upstream accepted the client's credential.
  */
 export async function forwardConnect(
   shield: Shield,
@@ -114,7 +114,7 @@ function join(handshake: Handshake, upstreamSide: WebSocket, backlog: Backlog, a
   if (backlog.closed) return passClose(clientSide, ...backlog.closed);
   upstreamSide.once("close", (...how) => passClose(clientSide, ...how));
   if (!admitted || !handshake.isOpen) return;
-  // The upstream's pings go to the client, so that it is the client whom it finds alive or dead.
+  // Pings and pongs are relayed, not answered here, so that the upstream notices a dead client.
   upstreamSide.on("ping", (data) => clientSide.ping(data));
   clientSide.on("pong", (data) => upstreamSide.bufferedAmount === 0 && upstreamSide.pong(data));
   handshake.admit(forwarder(clientSide, upstreamSide, clock));

@@ -13,19 +13,19 @@ import { looksLikeDeviceToken } from "./known-tokens.ts";
 import type { RouteKind } from "./routes.ts";
 import type { Shield } from "./shield.ts";
 
-/** What the upstream answered, as upstreamSide as a verdict needs it. */
+/** The parts of the upstream's answer that tell whether a credential was right. */
 export interface HttpReply {
   readonly status: number;
   /** Whether it is the gateway's own 401, and not a plugin's. */
   readonly isGatewayRefusal: boolean;
 }
 
-/** Leave to go to the upstream. */
+/** The decision to forward a request, and how. */
 export interface HttpForwarding {
   readonly withoutBearer?: boolean;
   /** Whether the client has shown a credential that is known to be good. */
   readonly trusted?: boolean;
-  /** Told the upstream's answer, or nothing if none came. It may be called again, to no effect. */
+  /** Counts the credential from the upstream's answer. Without one, it gives the slot back and counts nothing. */
   readonly settle?: (reply: HttpReply | undefined) => Eventually<unknown>;
   /** Whether it holds a slot until `settle`. An exempt client takes none. */
   readonly holdsSlot?: boolean;
@@ -33,7 +33,7 @@ export interface HttpForwarding {
   readonly mayBeLongPoll?: boolean;
 }
 
-/** What a locked client may still fetch without a credential: enough to load the Control UI, too little to hurt. */
+/** The requests without a guess that a locked client may still make: enough to load the Control UI. */
 const WHILE_LOCKED = { name: "shield:while-locked", maxRequests: 300, windowMs: 60_000 };
 
 /** Decides what becomes of a request that may carry the shared secret. */
@@ -54,7 +54,10 @@ export class HttpPolicy {
     return counts && isFromRefusedPage(this.#shield.context, incoming);
   }
 
-  /** The answer for a locked client, if it takes no comparison to know it. It is the same during an outage. */
+  /**
+   * The refusal for a client that is locked for the secret, or nothing if this request may still go on. It compares
+   * nothing, and so needs no upstream.
+   */
   refuseLocked(incoming: Incoming, kind: RouteKind): HttpAnswer | undefined {
     const { context, tokens } = this.#shield;
     const { client } = incoming;
@@ -79,14 +82,16 @@ export class HttpPolicy {
     const attempt = { scope: "shared-secret", client, route, guess, keepsFailures: kind === "probe" };
     if (guess === undefined || kind === "own") return {};
     if (kind === "unknown") {
-      // The bearer may be a plugin's own, which must pass, or a guess, which only the upstream's answer gives away.
+      // The bearer may be a plugin's own, which must pass, or a guess at the secret. Only the upstream's answer tells
+      // which.
       return tokens.has(guess)
         ? {}
         : this.forwardInSlot(incoming, attempt, ({ isGatewayRefusal }) => (isGatewayRefusal ? "wrong" : "free"));
     }
 
     if (kind === "probe") {
-      // The upstream would count any other bearer against itself, and show a right guess only by a longer answer.
+      // A probe answers 200 to a wrong bearer too, so there is no verdict to count from. Any bearer but the right
+      // secret is removed.
       const outcome =
         secret && !tokens.has(guess) ? await guard.attempt(attempt, () => secret.matches(guess)) : undefined;
       return outcome?.allowed ? { trusted: true } : { withoutBearer: true };
@@ -99,7 +104,8 @@ export class HttpPolicy {
     }
     if (!secret || (kind !== "secret" && looksLikeDeviceToken(guess))) {
       return this.forwardInSlot(incoming, attempt, ({ status }) => {
-        // Where device tokens work too, the upstream may have compared the secret before it met its other lock.
+        // A 429 here may come from the upstream's lock on device tokens, after it has compared the value with the
+        // secret.
         if (status === 401 || (status === 429 && kind !== "secret" && !secret?.matches(guess))) return "wrong";
         return kind === "secret" && status < 300 && incoming.req.method === "POST" ? "right" : "free";
       });
@@ -123,7 +129,7 @@ export class HttpPolicy {
     if (!slot.allowed) return refuse(guard.reportRefusal(slot, attempt));
     const settle: HttpForwarding["settle"] = (reply) => {
       const verdict = reply ? verdictOf(reply) : "free";
-      // Its stream must not be dropped as a stranger's.
+      // The socket is authenticated now, so a long answer on it is no longer subject to the caps.
       if (verdict === "right") unauthenticated.remove(req.socket);
       return slot.end(verdict);
     };

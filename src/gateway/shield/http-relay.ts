@@ -22,7 +22,8 @@ export function relayHttp(shield: Shield, exchange: Exchange, forwarding: HttpFo
   if (socket.destroyed) return void forwarding.settle?.(undefined);
   if (forwarding.trusted) unauthenticated.remove(socket);
 
-  // The framing is always stated. A body sent without it would be read upstream as a second request, and a local one.
+  // Always say how long the body is. The upstream would read an unframed body as a second request, and take that for a
+  // local client's.
   const length = body === undefined ? req.headers["content-length"] : Buffer.byteLength(body);
   const framing =
     length !== undefined
@@ -39,7 +40,8 @@ export function relayHttp(shield: Shield, exchange: Exchange, forwarding: HttpFo
     if (response.errored) res.destroy();
     response.on("error", () => res.destroy()).pipe(res);
   });
-  // An upload may go on while it moves. Once it has arrived whole, its answer may take as long as the upstream likes.
+  // Each chunk of an upload renews the socket's deadline. Once the request is whole, there is none until the answer
+  // ends.
   req.on("data", () => unauthenticated.renew(socket));
   request.on("finish", () => unauthenticated.renew(socket, Number.POSITIVE_INFINITY));
   res.on("close", () => {
@@ -54,7 +56,10 @@ export function relayHttp(shield: Shield, exchange: Exchange, forwarding: HttpFo
   req.pipe(request);
 }
 
-/** Starts a request, settles its forwarding, and only then tells `onAnswer`, so that a failure counts before it is seen. */
+/**
+ * Sends a request upstream. The verdict is counted before `onAnswer` is called, so a client never sees a failure that
+ * has not been counted yet.
+ */
 export function askUpstream(
   { context, upstream }: Shield,
   incoming: Incoming,

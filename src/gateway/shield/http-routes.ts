@@ -38,7 +38,7 @@ async function judgeAndRelay(
   // Pipelined requests take turns, or one connection could hold hundreds of upstream sockets.
   if (!res.socket) await once(res, "socket");
   if (!hasRoomFor(context, exchange)) return send(res, TOO_MANY_SOCKETS);
-  // During an outage nothing is compared, so nothing is counted and nothing is given away.
+  // While the upstream is down no credential is compared, so nothing is counted and a guesser learns nothing.
   if (!upstream.isReachable && !(await upstream.checkReachable())) return send(res, GATEWAY_STARTING);
   const follow = (decision: HttpForwarding | HttpAnswer, body?: string) =>
     "status" in decision ? send(res, decision) : relayHttp(shield, exchange, decision, body);

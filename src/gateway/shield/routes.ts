@@ -3,9 +3,15 @@ import type { Settings } from "../../config/settings.ts";
 import { isUnder, pathOf } from "../edge/request.ts";
 
 /**
- * `hook`: the hook token. `secret`: the shared secret as a bearer. `ui`: that or a device token, and `media` also as
- * `?token=`. `probe`: answers anyone, and more to the secret. `own`: a credential that is not the gateway's.
- * `unknown`: a plugin's, perhaps, which may or may not check the secret.
+ * What a route takes as its credential.
+ * - `hook`: the hook token
+ * - `secret`: the shared secret as a bearer
+ * - `ui`: the secret or a device token, as a bearer
+ * - `media`: the same, also as `?token=`
+ * - `probe`: none, but it tells more to the secret
+ * - `watch-challenge`, `watch-connect`: none; a setup code or a device token in the body
+ * - `own`: a credential that is not the gateway's, such as a worker's
+ * - `unknown`: perhaps a plugin's route, which may or may not check the secret
  */
 export type RouteKind =
   "hook" | "secret" | "ui" | "media" | "probe" | "watch-challenge" | "watch-connect" | "own" | "unknown";
@@ -41,7 +47,7 @@ export function routedPath(path: string): string {
 
 export function routeKindOf(requestPath: string, { hooks, controlUiPath }: Settings): RouteKind {
   if (hooks && isUnder(requestPath, hooks.path)) return "hook";
-  // Some of OpenClaw's handlers parse the stripped path again, which can give yet another.
+  // Some of OpenClaw's handlers parse the stripped path as a URL again, which can turn it into another route.
   const stripped = routedPath(requestPath);
   for (const path of new Set([stripped, pathOf(stripped) ?? stripped])) {
     if (hooks && isUnder(path, hooks.path)) return "hook";

@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { type Clock, every } from "../../common/clock.ts";
 
-/** A reader that takes nothing for this long is gone. Its sender is paused meanwhile, and could not notice. */
+/** A peer that reads nothing for this long is disconnected. Its sender is paused meanwhile, and would never notice. */
 export const STALL_MS = 60_000;
 const LOOK_MS = 5000;
 

@@ -7,17 +7,17 @@ import type { Shield } from "./shield.ts";
 import { closeIfUnread } from "./stall.ts";
 import { endToEnd } from "./upstream.ts";
 
-/** The gateway protocol speaks first, at once. A server that is silent for this long is something else. */
+/** The gateway protocol sends its challenge at once, so an upstream that is silent for this long speaks another. */
 const LISTEN_MS = 250;
 const CHALLENGE = '"connect.challenge"';
 const SNIFFED_BYTES = 128;
 
-/** After the last two the client has been sent nothing. */
+/** After `gateway` (the path speaks the gateway protocol) and `unanswered`, the client has been sent nothing yet. */
 export type TunnelResult = "tunnelled" | "refused" | "gateway" | "unanswered";
 
 /**
- * Carries an upgrade as bytes. Unless `isKnownOther`, it first listens for the gateway's challenge: the gateway answers
- * on any path that no plugin claims, and bytes to it would get around every check.
+ * Relays an upgrade as raw bytes. The gateway protocol answers on every path that no plugin claims, and tunnelling to
+ * it would get around the limits. So unless `isKnownOther`, this first listens for the gateway's challenge.
  */
 export async function tunnel(
   shield: Shield,
@@ -26,7 +26,7 @@ export async function tunnel(
   isKnownOther: boolean,
 ): Promise<TunnelResult> {
   const { req, socket, head } = upgrade;
-  // With no compression agreed, a challenge cannot hide.
+  // Compression is switched off, so that a challenge can be recognised in the bytes.
   if (!isKnownOther) delete req.headers["sec-websocket-extensions"];
   const response = await new Promise<IncomingMessage | undefined>((resolve) =>
     askUpstream(
@@ -71,7 +71,7 @@ function headOf({ statusCode = 502 }: IncomingMessage, headers: object): string 
   return `HTTP/1.1 ${statusCode} ${STATUS_CODES[statusCode] ?? ""}\r\n${lines.join("")}\r\n`;
 }
 
-/** Looks at what the upstreamSide end says first, without taking it. */
+/** The first bytes that the upstream sends. They are put back, so the client still gets them. */
 function firstBytes(upstreamSide: Duplex): Promise<Buffer> {
   return new Promise((resolve) => {
     const finish = (chunk: Buffer = Buffer.alloc(0)) => {
@@ -85,7 +85,7 @@ function firstBytes(upstreamSide: Duplex): Promise<Buffer> {
   });
 }
 
-/** A gateway that was too busy to speak in time is still caught, before any verdict of its own gets through. */
+/** Closes a tunnel whose upstream sends the gateway's challenge late, before the client can learn of any guess. */
 function cutOffIfChallenged(upstreamSide: Duplex, clientSide: Duplex): void {
   let opening = "";
   const sniff = (chunk: Buffer) => {

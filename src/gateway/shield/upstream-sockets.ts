@@ -10,11 +10,14 @@ import { socketKeyOf } from "../edge/unauthenticated-sockets.ts";
 import type { Shield } from "./shield.ts";
 import { openUpstreamSocket, type UpstreamSocket } from "./upstream-socket.ts";
 
-/** Unauthenticated upstream sockets for one client: before it has shown anything, and at most. OpenClaw allows 32. */
+/**
+ * Unauthenticated upstream sockets for one client: those opened before its connect arrives, and all. OpenClaw allows
+ * 32.
+ */
 const EAGER_PER_CLIENT = 8;
 const MOST_PER_CLIENT = 16;
 const EAGER_IN_ALL = 128;
-/** A client that wastes this many upstream sockets gets the shield's own challenge for a while. */
+/** A client that closes this many upstream sockets without logging in gets the shield's own challenge for a while. */
 const WASTE = {
   name: "shield:waste",
   maxAttempts: 12,
@@ -24,7 +27,7 @@ const WASTE = {
   clearsOnSuccess: false,
 };
 const ON_REQUEST = { name: "shield:opens", maxRequests: 2, windowMs: 1000 };
-/** Inside the 15 s that the upstream gives a handshake. */
+/** How long a socket is held for a device. The upstream closes one that sends no connect in 15 s. */
 const HOLD_MS = 10_000;
 
 /** A socket that waits for a device to come back and sign its challenge. */
@@ -34,7 +37,7 @@ interface Held {
   readonly cancelExpiry: () => void;
 }
 
-/** Rations upstream sockets, each of which costs the upstream upstreamSide more than it costs us. */
+/** Limits the unauthenticated sockets that clients make us open. Each costs the upstream about 5 ms of CPU. */
 export class UpstreamSockets {
   readonly #shield: Shield;
   readonly #waste: Lockout;
@@ -62,7 +65,7 @@ export class UpstreamSockets {
     return this.#openInAll < EAGER_IN_ALL && this.#open.count(keyOf(client)) < EAGER_PER_CLIENT;
   }
 
-  /** Whether a client that has shown nothing certain may have one more socket opened for it now. */
+  /** Whether one more socket may be opened now for a client whose credential only the upstream can judge. */
   mayOpenOnRequest(client: Client): boolean {
     return this.#shield.context.guard.memory.spend(this.#opens, keyOf(client)).allowed;
   }
@@ -71,7 +74,9 @@ export class UpstreamSockets {
     this.#shield.context.guard.memory.fail(this.#wasteClaims(client));
   }
 
-  /** Counts a socket against a client, waiting if it has its most, and returns the means to stop counting it. */
+  /**
+   * Counts a socket against a client, first waiting if the client is at its cap. Returns the means to stop counting it.
+   */
   async reserve(client: Client): Promise<() => void> {
     const [key, open] = [keyOf(client), this.#open];
     const hasRoom = () => open.count(key) < MOST_PER_CLIENT;
@@ -100,8 +105,8 @@ export class UpstreamSockets {
   }
 
   /**
-   * A device signs its socket's challenge, so one that got ours cannot be passed on. This opens a socket for its next
-   * try, whose challenge is offered to everyone at that address until the device is back.
+   * A device that signed the shield's own challenge cannot be forwarded, since the upstream expects its own. This opens
+   * a socket for the device's next try. Until then, everyone at that address is sent this socket's challenge.
    */
   async holdFor(incoming: Incoming, deviceId: string): Promise<void> {
     const sender = senderOf(incoming);

@@ -18,7 +18,10 @@ const WATCH_PAUSE_MS = 250;
 const LOCKS_REMEMBERED = 10_000;
 const LOCK_MEMORY_MS = 86_400_000;
 
-/** Names a loopback client that must not look local to the upstream. It is a documentation address, so nobody's own. */
+/**
+ * Sent as `X-Forwarded-For` for a loopback client that must not look local upstream. It is reserved for documentation,
+ * so no real client has it.
+ */
 const STAND_IN = "192.0.2.1";
 
 const HOP_BY_HOP = [
@@ -46,7 +49,7 @@ export class Upstream implements UpstreamView {
   readonly #locks: ExpiringMap<{ seenAt: string; endsAt: number }>;
   #probing: Promise<boolean> | undefined;
   #idleSocket: Socket | undefined;
-  /** What has been logged lately, and need not be again. */
+  /** The set-up errors that were logged in the last minute, and are not repeated. */
   readonly #logged: ExpiringMap<true>;
 
   constructor(context: GatewayContext, url: string) {
@@ -54,7 +57,7 @@ export class Upstream implements UpstreamView {
     this.url = this.origin.origin.replace(/^http/, "ws");
     this.#context = context;
     this.#transport = this.origin.protocol === "https:" ? https : http;
-    // The timeout retires idle sockets before the upstream's five seconds do.
+    // Idle sockets are closed after 4 s, so that none is reused just as the upstream closes it at 5 s.
     this.#agent = new this.#transport.Agent({ keepAlive: true, noDelay: true, timeout: 4000 });
     this.#logged = new ExpiringMap(context.clock, 8, 60_000);
     this.#locks = new ExpiringMap(context.clock, LOCKS_REMEMBERED, LOCK_MEMORY_MS);

@@ -9,7 +9,13 @@ export type { Check, WardenOptions } from "../warden-types.ts";
 /** Generic, so that a route's own handlers keep the types of their params. */
 type Middleware = <Params>(req: Request<Params>, res: Response, next: NextFunction) => void;
 
-/** Makes middleware. It ignores Express's `trust proxy`: name your proxies in `trustedProxies`. */
+/**
+ * Makes Express middleware. It ignores Express's `trust proxy`: name your proxies in `trustedProxies`.
+ *
+ * @example
+ * const warden = createWarden();
+ * app.post("/login", warden.login({ token: process.env.API_TOKEN }), (req, res) => res.send("in"));
+ */
 export function createWarden(options: WardenOptions = {}): Warden<Request, Middleware> {
   return new WardenCore(options).adapt<Request, Middleware>((middleware) => (req, res, next) => {
     runMiddleware(

@@ -13,7 +13,14 @@ type Hook = <Server extends RawServerBase>(
   done: (error?: Error) => void,
 ) => void;
 
-/** Makes hooks: for `onRequest`, or for `preHandler` if the check needs the body. It ignores Fastify's `trustProxy`. */
+/**
+ * Makes Fastify hooks: for `onRequest`, or for `preHandler` if the check needs the body. It ignores Fastify's
+ * `trustProxy`.
+ *
+ * @example
+ * const warden = createWarden();
+ * app.post("/login", { onRequest: warden.login({ token: process.env.API_TOKEN }) }, () => "in");
+ */
 export function createWarden(options: WardenOptions = {}): Warden<FastifyRequest, Hook> {
   return new WardenCore(options).adapt<FastifyRequest, Hook>((middleware) => (given, givenReply, done) => {
     const [request, reply] = [given, givenReply] as unknown as [FastifyRequest, FastifyReply];

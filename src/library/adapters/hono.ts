@@ -5,7 +5,13 @@ import type { Warden, WardenOptions } from "../warden-types.ts";
 
 export type { Check, WardenOptions } from "../warden-types.ts";
 
-/** Makes middleware for Hono on `@hono/node-server`, which is where the client's socket comes from. */
+/**
+ * Makes Hono middleware. It needs `@hono/node-server`, which is where the client's socket comes from.
+ *
+ * @example
+ * const warden = createWarden();
+ * app.post("/login", warden.login({ token: process.env.API_TOKEN }), (c) => c.text("in"));
+ */
 export function createWarden(options: WardenOptions = {}): Warden<Context, MiddlewareHandler> {
   return new WardenCore(options).adapt<Context, MiddlewareHandler>((middleware) => async (c, next) => {
     const { incoming, outgoing } = c.env ?? {};

@@ -16,6 +16,12 @@ type UpgradeListener = (req: IncomingMessage, socket: Duplex, head: Buffer) => u
 /** Wraps a listener, which then runs only for requests that are let through. */
 export interface Wrapper {
   (listener: RequestListener): RequestListener;
+  /**
+   * The same for an `upgrade` listener.
+   *
+   * @example
+   * server.on("upgrade", login.upgrade((req, socket, head) => sockets.handleUpgrade(req, socket, head, greet)));
+   */
   upgrade(listener: UpgradeListener): UpgradeListener;
 }
 
@@ -26,15 +32,32 @@ type Listener = (req: IncomingMessage, ...rest: Rest) => unknown;
 export type MessageDecision = { readonly allowed: true } | { readonly allowed: false; readonly error: ErrorShape };
 
 export interface NodeWarden extends Warden<IncomingMessage, Wrapper> {
-  /** `login` for a credential that arrives in a WebSocket message. `req` is the socket's upgrade request. */
+  /**
+   * `login` for a credential that arrives in a WebSocket message. `req` is the socket's upgrade request.
+   *
+   * @example
+   * const decision = await warden.loginMessage(req, () => passwordIsRight(user, password), user);
+   * if (!decision.allowed) ws.send(JSON.stringify(decision.error));
+   */
   loginMessage(req: IncomingMessage, verify: Verifier, account?: string): Promise<MessageDecision>;
-  /** `write` for one WebSocket message. */
+  /**
+   * `write` for one WebSocket message.
+   *
+   * @example
+   * if ((await warden.writeMessage(req, "settings.save", user)).allowed) save(settings);
+   */
   writeMessage(req: IncomingMessage, name: string, caller?: string): Promise<MessageDecision>;
 }
 
 const UNKNOWN_CLIENT = { allowed: false, error: invalidRequest("proxy_attribution_required") } as const;
 
-/** Makes wrappers for `node:http` listeners, and checks for `ws` messages. */
+/**
+ * Makes wrappers for `node:http` listeners, and checks for `ws` messages.
+ *
+ * @example
+ * const login = createWarden().login({ token: process.env.API_TOKEN });
+ * createServer(login((req, res) => res.end("in"))).listen(3000);
+ */
 export function createWarden(options: WardenOptions = {}): NodeWarden {
   const core = new WardenCore(options);
   const warden = core.adapt<IncomingMessage, Wrapper>((middleware) => {

@@ -34,6 +34,9 @@ const waitingClock: RetryClock = {
 /**
  * Runs `operation` again for as long as it is refused with a wait, whether it throws the refusal or returns it, as
  * `fetch` does. Anything else, a wrong credential included, is passed on at once; so is the last refusal.
+ *
+ * @example
+ * const response = await retry(() => fetch(url), { deadlineMs: 60_000 });
  */
 export async function retry<T>(operation: () => T | PromiseLike<T>, options: RetryOptions = {}): Promise<T> {
   const { signal, onWait, clock = waitingClock, deadlineMs = DEFAULT_DEADLINE_MS, ...unknown } = options;

@@ -116,7 +116,7 @@ export function deviceMethods(context: GatewayContext, devices: Devices): Method
   });
 }
 
-/** Nobody hands out or takes away more than they hold. No scope but admin stands for the node role. */
+/** A caller may grant or revoke only scopes that it holds itself. The node role needs the admin scope. */
 function requireAuthorityOver(caller: Caller, role: Role, scopes: readonly string[]): void {
   requireScopes(caller, role === "node" ? [ADMIN] : scopes);
 }

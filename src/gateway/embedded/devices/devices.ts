@@ -52,7 +52,7 @@ export class Devices {
     this.#sessions.broadcast(event, payload, PAIRING);
   }
 
-  /** Ends all that a device was promised or has asked for: in one role, or in all. */
+  /** Voids a device's setup codes, drops its pending requests and closes its connections: in one role, or in all. */
   cutOff(deviceId: string, role?: Role): void {
     this.setupCodes.voidFor(deviceId);
     this.deviceRequests.dropWhere(

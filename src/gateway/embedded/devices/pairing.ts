@@ -70,7 +70,7 @@ export async function admitDevice(
   }
   const capabilities = role === "node" ? await reviewCapabilities(context, devices, connect, profile) : undefined;
 
-  // Looked at again after all the waiting, in which the device may have been revoked.
+  // Read again, because the device may have been revoked while this connect waited.
   const device = registry.get(profile.deviceId);
   if (method === "device-token" && registry.compareToken(profile.deviceId, role, scopes, value) !== "right")
     return DEVICE_TOKEN_MISMATCH;

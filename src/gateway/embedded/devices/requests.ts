@@ -14,7 +14,10 @@ interface Entry<Ask> {
   readonly request: Pending<Ask>;
 }
 
-/** Requests that wait for an operator, one for each owner. */
+/**
+ * Pairing requests that wait for an operator. An `owner` (a device in a role, or a node) has one at a time, and its
+ * `terms` are what it asks for, as text.
+ */
 export class Requests<Ask extends object> {
   readonly #entries: ExpiringMap<Entry<Ask>>;
   readonly #onFiled: (request: Pending<Ask>) => void;
