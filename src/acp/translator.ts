@@ -113,7 +113,8 @@ class Translator {
     const gateway = await this.#gateway.get();
     const history = await gateway.requestIfServed<{ messages?: { role?: string }[] }>("sessions.get", { key });
     for (const message of history?.messages ?? []) {
-      const [sessionUpdate, text] = [HISTORY_CHUNKS.get(message.role), textOf(message)];
+      const sessionUpdate = HISTORY_CHUNKS.get(message.role);
+      const text = textOf(message);
       if (sessionUpdate && text)
         await client.notify(acp.methods.client.session.update, {
           sessionId,

@@ -11,7 +11,11 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-const [QUOTE, BACKSLASH, COMMA, OPEN_ARRAY, OPEN_OBJECT] = [34, 92, 44, 91, 123];
+const QUOTE = 34;
+const BACKSLASH = 92;
+const COMMA = 44;
+const OPEN_ARRAY = 91;
+const OPEN_OBJECT = 123;
 
 /** Counts a JSON text's commas and opening brackets without building anything. */
 export function hasMoreValuesThan(json: Uint8Array, limit: number): boolean {

@@ -85,7 +85,8 @@ class Editor {
     }
     let written = 0;
     const items = node.elements.map((element, index) => {
-      const [place, at] = [places.get(index), element.loc.start.offset];
+      const place = places.get(index);
+      const at = element.loc.start.offset;
       if (place === undefined) return itemOf(element, false);
       const indent = this.#indentOfOwnLine(at);
       const gap = indent === undefined ? " " : this.#newline + indent;

@@ -131,7 +131,9 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
 }
 
 function listenTo(guard: Guard, { onEvent }: GatewayOptions, log: Log, onClose: (undo: Undo) => void) {
-  const [eventLog, history, metrics] = [new EventLog(log, guard.clock), new History(guard.clock), new Metrics()];
+  const eventLog = new EventLog(log, guard.clock);
+  const history = new History(guard.clock);
+  const metrics = new Metrics();
   guard.reporter.listen((event) => {
     eventLog.record(event);
     history.record(event);

@@ -163,7 +163,8 @@ export class Guard {
     const key: Key = deviceId === undefined ? client.address : textKey(`${deviceId}@${formatAddress(client.address)}`);
     return andThen(this.store.spend(this.budget(method), key), (decision) => {
       if (decision.allowed || !this.reporter.hasListeners) return decision;
-      const [address, { retryAfterMs }] = [formatAddress(client.address), decision];
+      const address = formatAddress(client.address);
+      const { retryAfterMs } = decision;
       this.reporter.emit({ type: "write-refusal", method, key: key.text ?? address, address, retryAfterMs });
       return decision;
     });

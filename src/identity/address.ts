@@ -8,7 +8,11 @@ export interface Address {
 
 const MAPPED = 0xffff;
 const NAT64_PREFIX = 0x0064ff9b;
-const [DOT, ZERO, COLON, PERCENT, BRACKET] = [46, 48, 58, 37, 91];
+const DOT = 46;
+const ZERO = 48;
+const COLON = 58;
+const PERCENT = 37;
+const BRACKET = 91;
 const PORT = /^:\d{1,5}$/;
 const ZONE = /^%[\w.:-]+$/;
 

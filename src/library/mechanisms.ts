@@ -162,7 +162,8 @@ export function lockoutOver(options: LockoutOptions, sharing?: Sharing) {
     recordFailure: (key: string) => andThen(store.fail(claimsOf(key)), nothing),
     reset: (key: string) => andThen(store.inspection.clear(lockout, keyOf(key)), nothing),
     async attempt(key: string, verify: Verifier, { signal }: { readonly signal?: AbortSignal } = {}): Promise<Outcome> {
-      const [claims, departure] = [claimsOf(key), departureOnAbort(signal)];
+      const claims = claimsOf(key);
+      const departure = departureOnAbort(signal);
       const slot = await store.takeSlot(claims, departure);
       return slot.allowed ? verifyInSlot(slot, verify, memory.clock, departure) : plain(slot);
     },

@@ -108,7 +108,8 @@ export class WardenCore {
   }
 
   #login<Request>(check: Check<Request>): CoreMiddleware<Request> {
-    const [verify, accountOf] = [verifierFor(check), this.#accountsFor(check)];
+    const verify = verifierFor(check);
+    const accountOf = this.#accountsFor(check);
     return (request, raw, connection) => {
       const client = this.identify(raw);
       if (!client) return UNATTRIBUTED;
@@ -123,7 +124,8 @@ export class WardenCore {
   }
 
   #webhook<Request>(check: Check<Request>): CoreMiddleware<Request> {
-    const [verify, accountOf] = [verifierFor(check), this.#accountsFor(check)];
+    const verify = verifierFor(check);
+    const accountOf = this.#accountsFor(check);
     return (request, raw, connection) => {
       const client = this.identify(raw);
       if (!client) return UNATTRIBUTED;

@@ -66,7 +66,8 @@ export class FailureLog {
 
   /** Drops what has stopped counting, and gives memory back. */
   prune(since: number): void {
-    const [table, old] = [this.#table, this.#queues];
+    const table = this.#table;
+    const old = this.#queues;
     table.removeWhere((row) => this.#countAt(row, since) === 0);
     if (!old.isSparse) return;
     this.#queues = new FailureQueues();

@@ -90,7 +90,8 @@ export class FailureQueues {
   }
 
   #grow(): void {
-    const [times, cells] = [this.#times, this.#cells];
+    const times = this.#times;
+    const cells = this.#cells;
     this.#times = new Float64Array(2 * times.length);
     this.#cells = new Int32Array(2 * cells.length);
     this.#times.set(times);

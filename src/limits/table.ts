@@ -209,7 +209,10 @@ export class Table<Note = never> {
   }
 
   #resize(wanted: number): void {
-    const [cells, times, notes, texts] = [this.#cells, this.#times, this.#notes, this.#texts];
+    const cells = this.#cells;
+    const times = this.#times;
+    const notes = this.#notes;
+    const texts = this.#texts;
     const capacity = Math.min(Math.max(wanted, SMALLEST_CAPACITY), this.maxSize);
     this.#capacity = capacity;
     this.#cells = new Int32Array((capacity + 1) * CELLS);

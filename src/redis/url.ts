@@ -49,7 +49,8 @@ export function parseRedisUrl(url: string): RedisUrl {
   const query = new URLSearchParams(search);
   if ([...query.keys()].some((name) => !PARAMETERS.includes(name)))
     throw invalid(`takes only the parameters ${PARAMETERS.join(", ")}`);
-  const [prefix, caFile] = [query.get("prefix") ?? "gatewarden", query.get("ca")];
+  const prefix = query.get("prefix") ?? "gatewarden";
+  const caFile = query.get("ca");
   if (!/^[\w.:-]{1,64}$/.test(prefix)) throw invalid("needs a prefix of letters, digits and . : _ -");
   if (caFile && !secure) throw invalid("names a ca, so it must start with rediss");
 

@@ -97,7 +97,8 @@ export function checkRanges(ranges: readonly Range[], setting: string): Finding[
 }
 
 export function checkOrigins({ origins }: Settings): Finding[] {
-  const [setting, fix] = ["gateway.controlUi.allowedOrigins", "list your own pages' origins in full"];
+  const setting = "gateway.controlUi.allowedOrigins";
+  const fix = "list your own pages' origins in full";
   return orElse(
     [
       origins.allowedOrigins.includes("*") &&

@@ -132,7 +132,8 @@ export class Lifecycle implements Control {
       restartExpectedMs: RESTART_EXPECTED_MS,
     });
 
-    const [running, runningPort] = [context.settings, context.port];
+    const running = context.settings;
+    const runningPort = context.port;
     if (sameAddress(wanted, running)) context.apply(wanted);
     else {
       await this.#listen(wanted, wanted.port).catch(async (error) => {

@@ -35,7 +35,8 @@ export async function deliverHook(
   output: Writable,
 ): Promise<HttpAnswer> {
   const name = path.slice(hooks.path.length + 1).replace(/\/$/, "");
-  const [receive, standard] = [receivers.get(name), STANDARD.get(name)];
+  const receive = receivers.get(name);
+  const standard = STANDARD.get(name);
   if (!receive && !standard && !hooks.mapped.includes(name)) return NOT_FOUND;
 
   const read = await readJson(req, INPUT_LIMITS.webhookBodyBytes, context.clock);

@@ -38,7 +38,8 @@ export class History {
   readonly record = (event: GuardEvent): void => {
     if (event.type !== "failure" && (event.type !== "refusal" || event.observed)) return;
     const now = this.#clock.now();
-    const [history, step] = [this.#historyOf(event.client, now), this.#step(Math.floor(now / STEP_MS))];
+    const history = this.#historyOf(event.client, now);
+    const step = this.#step(Math.floor(now / STEP_MS));
     if (event.type === "refusal") {
       history.refusals++;
       step.refusals++;

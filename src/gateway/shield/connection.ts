@@ -142,7 +142,9 @@ export class ShieldedConnection {
     { device }: ConnectParams,
     credential: ConnectForwarding["credential"],
   ): Promise<UpstreamSocket | undefined> {
-    const [sockets, incoming, trusted] = [this.#sockets, this.#incoming, credential === "known"];
+    const sockets = this.#sockets;
+    const incoming = this.#incoming;
+    const trusted = credential === "known";
     const claimed =
       device && this.#offered && credential !== "none"
         ? sockets.claim(incoming, this.#offered, device.id, trusted)

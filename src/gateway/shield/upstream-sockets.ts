@@ -78,7 +78,8 @@ export class UpstreamSockets {
    * Counts a socket against a client, first waiting if the client is at its cap. Returns the means to stop counting it.
    */
   async reserve(client: Client): Promise<() => void> {
-    const [key, open] = [keyOf(client), this.#open];
+    const key = keyOf(client);
+    const open = this.#open;
     const hasRoom = () => open.count(key) < MOST_PER_CLIENT;
     this.#openInAll++;
     if (hasRoom()) open.add(key);

@@ -22,7 +22,8 @@ export function declaredBy({ caps, commands, permissions = {} }: ConnectParams):
 
 /** The part of a declaration that has been approved. Declaring a permission off asks for nothing. */
 export function approvedPart(declared: Capabilities, approved: Capabilities): Capabilities {
-  const [caps, commands] = [new Set(approved.caps), new Set(approved.commands)];
+  const caps = new Set(approved.caps);
+  const commands = new Set(approved.commands);
   const permissions = Object.entries(declared.permissions).filter(
     ([name, on]) => !on || approved.permissions[name] === true,
   );

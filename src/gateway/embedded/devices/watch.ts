@@ -74,7 +74,8 @@ export class WatchRoutes {
   async #challenge(client: Client): Promise<HttpAnswer> {
     const refusal = await this.#context.guard.countRequest({ scope: "watch-challenge", client, route: "watch" });
     if (refusal) return loginFailure(refusal);
-    const [nonce, ts] = [randomBytes(24).toString("base64url"), Date.now()];
+    const nonce = randomBytes(24).toString("base64url");
+    const ts = Date.now();
     const held = this.#nonces.get(holderOf(client)) ?? [];
     const expiresAt = this.#context.clock.now() + NONCE_LIFETIME_MS;
     this.#nonces.set(holderOf(client), [...held, { nonce, ts, expiresAt }].slice(-NONCES_PER_CLIENT));
@@ -82,7 +83,8 @@ export class WatchRoutes {
   }
 
   async #connect(exchange: Exchange): Promise<HttpAnswer> {
-    const [context, { req, client }] = [this.#context, exchange];
+    const context = this.#context;
+    const { req, client } = exchange;
     if (!hasRoomFor(context, exchange)) return TOO_MANY_SOCKETS;
     const read = await readJson(req, INPUT_LIMITS.frameBytesBeforeAuth, context.clock);
     if ("status" in read) return read;
@@ -95,7 +97,9 @@ export class WatchRoutes {
     if (isError(result)) return answerFor(result);
     if (!result.token) return UNAUTHORIZED;
     await context.guard.reset("watch-challenge", client);
-    const [sessionToken, nodeId, { deviceToken }] = [newToken(), params.device.id, result.token];
+    const sessionToken = newToken();
+    const nodeId = params.device.id;
+    const { deviceToken } = result.token;
     this.#sessions.set(tokenDigest(sessionToken), { nodeId, deviceToken });
     return json(
       200,
