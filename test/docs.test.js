@@ -34,7 +34,8 @@ for (const page of PAGES) {
   for (const [index, code] of blocksOf(page, "js").entries()) {
     const needsRedis = code.includes("REDIS_URL");
     test.skipIf(needsRedis && !REDIS)(`${needsRedis ? "Redis: " : ""}${page}, example ${index + 1}`, async () => {
-      const [port, redis] = [await freePort(), needsRedis ? await startRedis() : undefined];
+      const port = await freePort();
+      const redis = needsRedis ? await startRedis() : undefined;
       atEnd(() => redis?.stop());
       const options = {
         cwd: projectWith(code.replace(/\b3000\b/, port)),
@@ -82,7 +83,8 @@ test("the demo shows each of the six limits", async () => {
     "coalesced",
     "Locks (3)",
   ];
-  expect([code, signs.filter((sign) => !stdout.includes(sign))]).toEqual([0, []]);
+  expect(code).toBe(0);
+  expect(signs.filter((sign) => !stdout.includes(sign))).toEqual([]);
 });
 
 test.each(PAGES)("every link in %s leads somewhere", (page) => {
@@ -98,4 +100,11 @@ test.each(PAGES)("every link in %s leads somewhere", (page) => {
     return !existsSync(join(ROOT, path)) || (anchor && !anchorsOf(path).includes(anchor));
   });
   expect(broken.map(([link]) => link)).toEqual([]);
+});
+
+test("each step of the traced connect names a function that is in its file", () => {
+  const steps = [...textOf("docs/architecture.md").matchAll(/^\| \d \| `(\w+)` in `(\S+)`/gm)];
+  expect(steps).toHaveLength(8);
+  for (const [, name, file] of steps)
+    expect(textOf(`src/${file}`)).toMatch(new RegExp(`^(export (async )?function|  readonly| ) ${name}\\b`, "m"));
 });
