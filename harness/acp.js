@@ -3,7 +3,8 @@ import * as acp from "@agentclientprotocol/sdk";
 
 /** An editor, on the SDK's client. `answer` picks its reply to a permission request. */
 export function editorOn(stream, answer = () => "allow-once") {
-  const [updates, permissions] = [[], []];
+  const updates = [];
+  const permissions = [];
   const connection = acp
     .client({ name: "editor" })
     .onNotification(acp.methods.client.session.update, ({ params }) => void updates.push(params.update))

@@ -1,9 +1,11 @@
 /** A clock that moves only when told to. Timers that are due run in order after each jump, as after a stall. */
 export class ManualClock {
+  #start;
   #now;
   #timers = new Set();
 
   constructor(start = 0) {
+    this.#start = start;
     this.#now = start;
   }
 
@@ -18,6 +20,14 @@ export class ManualClock {
 
   get pending() {
     return this.#timers.size;
+  }
+
+  /** Moves to so many milliseconds after the start. With no time, it stays. */
+  advanceTo(elapsedMs) {
+    if (elapsedMs === undefined) return;
+    const ms = this.#start + elapsedMs - this.#now;
+    if (ms < 0) throw new RangeError(`the clock is already ${-ms} ms past ${elapsedMs}`);
+    this.advance(ms);
   }
 
   advance(ms) {

@@ -16,7 +16,9 @@ export async function startGateway({ config, directory = scratch(), clock = new 
       mode: 0o600,
     });
   writeConfig(config);
-  const [events, logs, hooks] = [[], [], []];
+  const events = [];
+  const logs = [];
+  const hooks = [];
   const hookOutput = new PassThrough().on("data", (line) => hooks.push(JSON.parse(line)));
   const stateDir = join(directory, "state");
   const log = (level, msg, fields) => logs.push({ level, msg, ...fields });

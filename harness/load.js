@@ -10,13 +10,15 @@ export const hookRequest = (from) =>
 /** Sends requests over keep-alive sockets, `depth` at a time on each, and counts the answers by status. */
 export async function httpLoad(port, nextRequest, { count, ms = 60_000, sockets = 32, depth = 1, perSecond }) {
   const statuses = {};
-  const [startedAt, deadline] = [performance.now(), performance.now() + ms];
+  const startedAt = performance.now();
+  const deadline = performance.now() + ms;
   let left = count;
   const isOver = () => left <= 0 || performance.now() > deadline;
   const useOneSocket = () =>
     new Promise((resolve) => {
       const socket = connect({ port, host: "127.0.0.1", noDelay: true }).setEncoding("latin1");
-      let [awaited, carried] = [0, ""];
+      let awaited = 0;
+      let carried = "";
       const send = () => {
         if (isOver()) return socket.destroy();
         if (perSecond && count - left > ((performance.now() - startedAt) * perSecond) / 1000)

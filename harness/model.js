@@ -57,13 +57,13 @@ export function holdsToLockoutModel(make, numRuns) {
     async (options, steps) => {
       const clock = new ManualClock(1_000_000);
       const limiters = await make(options, clock);
-      const [own, groups] = [
-        new ModelLockout(options),
-        new ModelLockout({ ...options, maxAttempts: 20, distinct: true }),
-      ];
+      const own = new ModelLockout(options);
+      const groups = new ModelLockout({ ...options, maxAttempts: 20, distinct: true });
       for (const { action, client, scope, account, instance, pauseMs } of steps) {
         clock.advance(pauseMs);
-        const [now, key, limiter] = [clock.now(), `${scope} ${client}`, limiters[instance % limiters.length]];
+        const now = clock.now();
+        const key = `${scope} ${client}`;
+        const limiter = limiters[instance % limiters.length];
         const exempt = client === "127.0.0.1" && options.exemptLoopback;
         const group = scope === "shared-secret" && client.startsWith("2001:db8::") ? "network" : undefined;
         const wait = Math.max(own.wait(key, now), groups.wait(group, now));

@@ -48,7 +48,9 @@ async function startModel() {
 }
 
 export async function startOpenClaw({ allowedOrigins = [] } = {}) {
-  const [directory, port, model] = [makeDirectory(), await freePort(), await startModel()];
+  const directory = makeDirectory();
+  const port = await freePort();
+  const model = await startModel();
   const configPath = join(directory, "openclaw.json");
   const local = {
     baseUrl: `http://127.0.0.1:${model.address().port}/v1`,

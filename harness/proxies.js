@@ -37,7 +37,8 @@ export function makeCertificate(directory) {
 }
 
 async function startProxy(file, behind, wantedPort, configure) {
-  const [directory, port] = [scratch(), wantedPort ?? (await freePort())];
+  const directory = scratch();
+  const port = wantedPort ?? (await freePort());
   chmodSync(directory, 0o755);
   const certificate = makeCertificate(directory);
   const shipped = readFileSync(join(ROOT, "deploy", file), "utf8").replaceAll("127.0.0.1:18789", `127.0.0.1:${behind}`);

@@ -9,7 +9,8 @@ export const REDIS = process.env.GATEWARDEN_TEST_REDIS ?? findProgram("redis-ser
 
 /** `settings` may be a function of the port. Whoever starts one calls `stop`. */
 export async function startRedis(settings = "", { port, args = [], login } = {}) {
-  const [directory, chosen] = [makeDirectory(), port ?? (await freePort())];
+  const directory = makeDirectory();
+  const chosen = port ?? (await freePort());
   const path = join(directory, "redis.conf");
   writeFileSync(
     path,

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { editorFor, editorOn } from "../../harness/acp.js";
 import { atEnd, scratch } from "../../harness/cleanup.js";
-import { atOnce, TOKEN } from "../../harness/clients.js";
+import { atOnce, TOKEN, tally } from "../../harness/clients.js";
 import { ManualClock } from "../../harness/clock.js";
 import { startGateway } from "../../harness/gateway.js";
 import { CLI, launch, ROOT } from "../../harness/programs.js";
@@ -13,10 +13,14 @@ import { endpointFor } from "../../src/gateway-client/endpoint.ts";
 import { retryAfterMs } from "../../src/index.ts";
 
 const CHAT = [join(ROOT, "examples/chat.mjs")];
+/** JSON-RPC's code, which OpenClaw uses for this refusal. */
+const INTERNAL_ERROR = -32603;
 
 async function setUp({ modules = CHAT, answer, ...options } = {}) {
-  const [gateway, clock] = [await startGateway({ modules }), new ManualClock()];
-  const [toAgent, toEditor] = [new TransformStream(), new TransformStream()];
+  const gateway = await startGateway({ modules });
+  const clock = new ManualClock();
+  const toAgent = new TransformStream();
+  const toEditor = new TransformStream();
   translate(
     { readable: toAgent.readable, writable: toEditor.writable },
     { stateDir: gateway.stateDir, clock, warn() {}, ...options },
@@ -54,38 +58,48 @@ test("the command streams a prompt with text, resources and an image, prints onl
   );
   running.child.stdin.end();
   const { code, stdout, stderr } = await running.exited;
-  expect([
-    code,
-    stderr,
+  expect(code).toBe(0);
+  expect(stderr).toBe("");
+  expect(
     new Set(
       stdout
         .trim()
         .split("\n")
         .map((line) => JSON.parse(line).jsonrpc),
     ),
-  ]).toEqual([0, "", new Set(["2.0"])]);
+  ).toEqual(new Set(["2.0"]));
 });
 
-test("120 sessions fit in ten seconds; loading one that is held is free", async () => {
+test("120 sessions fit in exactly ten seconds; opening one that is already held is free", async () => {
   const { clock, editor } = await setUp();
-  const results = await atOnce(125, () => editor.newSession().catch((error) => error));
+  const held = await atOnce(120, editor.newSession);
+  expect(new Set(held).size).toBe(120);
+  const refusal = await editor.newSession().catch((error) => error);
   const message = "ACP session creation rate limit exceeded for newSession; retry after 10s.";
-  expect(results.slice(120).map(({ code, message, data }) => ({ code, message, data }))).toEqual(
-    Array(5).fill({ code: -32603, message, data: { details: message } }),
-  );
-  expect([new Set(results.slice(0, 120)).size, retryAfterMs(results[124])]).toEqual([120, 10_000]);
-  clock.advance(9999);
+  expect(refusal).toMatchObject({ code: INTERNAL_ERROR, message, data: { details: message } });
+  expect(retryAfterMs(refusal)).toBe(10_000);
+
+  clock.advanceTo(9999);
   for (const method of ["load", "resume"]) {
-    await editor.open(method, results[0]);
+    await editor.open(method, held[0]);
     await expect(editor.open(method, "another")).rejects.toThrow(`for ${method}Session; retry after 1s.`);
   }
-  clock.advance(1);
+
+  clock.advanceTo(10_000);
   expect(await editor.open("resume", "another")).toEqual({});
+  const burst = await atOnce(125, () =>
+    editor.newSession().then(
+      () => "opened",
+      () => "refused",
+    ),
+  );
+  expect(tally(burst)).toEqual({ opened: 120 - 1, refused: 6 });
 });
 
 test("a closed session is still listed, loads with its history, and resumes without", async () => {
   const { editor } = await setUp();
-  const [used, fresh] = [await editor.newSession(), await editor.newSession()];
+  const used = await editor.newSession();
+  const fresh = await editor.newSession();
   await editor.prompt(used, "hello");
   await editor.ask("session/close", { sessionId: used });
   await expect(editor.prompt(used, "hello")).rejects.toThrow("load or resume it first");
@@ -123,7 +137,8 @@ test.each([
 
 test("cancelling ends the prompt and aborts its run", async () => {
   const { gateway, editor } = await setUp({ answer: () => new Promise(() => {}) });
-  const [sessionId, admin] = [await editor.newSession(), await gateway.admin()];
+  const sessionId = await editor.newSession();
+  const admin = await gateway.admin();
   const prompt = editor.prompt(sessionId, "run sleep");
   await expect.poll(() => editor.permissions.length).toBe(1);
   await editor.cancel(sessionId);
@@ -152,7 +167,8 @@ test("it outlives a restart and a new process with its sessions and allowance; a
 
 test("its table is bounded: the idlest session goes", async () => {
   const { clock, editor } = await setUp();
-  const [idle, busy] = [await editor.newSession(), await editor.newSession()];
+  const idle = await editor.newSession();
+  const busy = await editor.newSession();
   for (let round = 0; round < 50; round++) {
     clock.advance(10_000);
     await editor.open("resume", busy);
@@ -172,7 +188,8 @@ test("a prompt says what is missing: the chat methods, or the right secret", asy
 
 test.skipIf(!NGINX)("nginx: a remote translator pairs as a device, then needs no secret", async () => {
   const gateway = await startGateway({ modules: CHAT });
-  const [proxy, stateDir] = [await startNginx(gateway.port), scratch()];
+  const proxy = await startNginx(gateway.port);
+  const stateDir = scratch();
   const tokenFile = join(stateDir, "token");
   writeFileSync(tokenFile, `\uFEFF${TOKEN}\r\n`);
   const start = async (...args) => {

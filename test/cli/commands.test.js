@@ -25,13 +25,12 @@ describe("serve", () => {
       { config: path },
       { try: `curl http://127.0.0.1:${gateway.port}/healthz` },
     ]);
-    expect([
-      await gateway.tryConnect({ token: auth.token }),
-      (await gateway.hook({ bearer: hooks.token })).status,
-    ]).toEqual(["ok", 200]);
+    expect(await gateway.tryConnect({ token: auth.token })).toBe("ok");
+    expect((await gateway.hook({ bearer: hooks.token })).status).toBe(200);
     const { stdout, stderr } = await gateway.stop("SIGTERM");
     expect(JSON.parse(stdout)).toMatchObject({ hook: "wake", body: { text: "hello" } });
-    expect([stderr.includes(auth.token), stderr.includes(hooks.token)]).toEqual([false, false]);
+    expect(stderr).not.toContain(auth.token);
+    expect(stderr).not.toContain(hooks.token);
   });
 
   test("a first run does not shadow a secret in .env", async () => {
@@ -65,7 +64,8 @@ describe("serve", () => {
     const gateway = await serve();
     const admin = await gateway.admin();
     expect((await gateway.stop(signal)).code).toBe(0);
-    expect([(await admin.closed).code, (await admin.event("shutdown")).reason]).toEqual([1012, "gateway stopping"]);
+    expect((await admin.closed).code).toBe(1012);
+    expect((await admin.event("shutdown")).reason).toBe("gateway stopping");
     expect(existsSync(join(gateway.stateDir, "gateway.json"))).toBe(false);
   });
 
@@ -81,7 +81,8 @@ describe("serve", () => {
       directory,
       env: { GATEWARDEN_MODULE: "module.mjs", GATEWARDEN_STRICT: "false" },
     });
-    expect([(await gateway.rpc("answer")).json.payload, (await gateway.api("status")).strict]).toEqual([1, "off"]);
+    expect((await gateway.rpc("answer")).json.payload).toBe(1);
+    expect((await gateway.api("status")).strict).toBe("off");
     write(2);
     gateway.child.kill("SIGUSR2");
     await expect.poll(async () => (await gateway.rpc("answer")).json.payload).toBe(2);
@@ -92,7 +93,8 @@ describe("serve", () => {
     gateway.child.stdout.destroy();
     gateway.child.stderr.destroy();
     await gateway.lock({ from: "203.0.113.1" });
-    expect([(await gateway.hook()).status, await gateway.tryConnect({ token: TOKEN })]).toEqual([503, "ok"]);
+    expect((await gateway.hook()).status).toBe(503);
+    expect(await gateway.tryConnect({ token: TOKEN })).toBe("ok");
   });
 
   test("what stops start-up is one line that names the cause", async () => {
@@ -111,11 +113,9 @@ describe("serve", () => {
     ];
     for (const [args, code, message] of cases) {
       const result = await attempt(["serve", ...args]);
-      expect([result.code, result.stdout, result.stderr.trimEnd().split("\n")]).toEqual([
-        code,
-        "",
-        [expect.stringContaining(message)],
-      ]);
+      expect(result.code).toEqual(code);
+      expect(result.stdout).toBe("");
+      expect(result.stderr.trimEnd().split("\n")).toEqual([expect.stringContaining(message)]);
       expect(result.stderr).not.toContain("hunter2");
     }
   });

@@ -128,7 +128,8 @@ describe("reading", () => {
 
   test("size, depth and encoding have clear limits", () => {
     const nested = (depth) => `${"{a:".repeat(depth)}1${"}".repeat(depth)}`;
-    expect([load(nested(64)).port, load("{$include:'0.json'}", { files: chain(10) }).port]).toEqual([18_789, 18_789]);
+    expect(load(nested(64)).port).toBe(18_789);
+    expect(load("{$include:'0.json'}", { files: chain(10) }).port).toBe(18_789);
     expect(() => load(nested(65))).toThrow("more than 64 levels");
     expect(() => load("{}".padEnd(4 * 2 ** 20 + 1))).toThrow("larger than 4 MiB");
     expect(() => load(Buffer.from("\uFEFF{}", "utf16le"))).toThrow("save it as UTF-8");
@@ -146,19 +147,15 @@ describe("reading", () => {
 test("a changed secret closes those who used it, and only those; an include is watched too", async () => {
   const directory = filesIn(scratch(), { "auth.json5": `{token:'${TOKEN}'}` });
   const gateway = await startGateway({ directory, config: "{gateway:{auth:{$include:'auth.json5'}}}" });
-  const [admin, device, halfway] = [
-    await gateway.admin(),
-    await gateway.connect(await gateway.paired()),
-    await gateway.open(),
-  ];
+  const admin = await gateway.admin();
+  const device = await gateway.connect(await gateway.paired());
+  const halfway = await gateway.open();
   filesIn(directory, { "auth.json5": "{token:'new'}" });
   gateway.standStill();
   expect(await admin.closed).toEqual({ code: 4001, reason: "gateway auth changed" });
-  expect([
-    (await device.call("health")).ok,
-    await gateway.tryConnect({ token: "new" }),
-    (await halfway.call("connect")).error.code,
-  ]).toEqual([true, "ok", "UNAVAILABLE"]);
+  expect((await device.call("health")).ok).toBe(true);
+  expect(await gateway.tryConnect({ token: "new" })).toBe("ok");
+  expect((await halfway.call("connect")).error.code).toBe("UNAVAILABLE");
   gateway.edit("{gateway:{trustedProxies:['10.0.0.1'],auth:{$include:'auth.json5'}}}");
   expect(await device.closed).toEqual({ code: 4001, reason: "gateway policy changed" });
 });
@@ -219,10 +216,8 @@ describe("writing", () => {
     const added = "      rateLimit: {\r\n        maxAttempts: 1,\r\n        exemptLoopback: false,\r\n      },\r\n";
     expect(text()).toBe(ORIGINAL.replace("environment\r\n", `environment\r\n${added}`));
     expect(statSync(gateway.configPath).mode & 0o777).toBe(0o600);
-    expect([await gateway.tryConnect({ token: "x" }), await gateway.tryConnect({ token: "x" })]).toEqual([
-      "AUTH_TOKEN_MISMATCH",
-      "AUTH_RATE_LIMITED",
-    ]);
+    expect(await gateway.tryConnect({ token: "x" })).toBe("AUTH_TOKEN_MISMATCH");
+    expect(await gateway.tryConnect({ token: "x" })).toBe("AUTH_RATE_LIMITED");
     expect(
       (
         await gateway.api(
@@ -247,7 +242,8 @@ describe("writing", () => {
   test("a change inside an include is written there", async () => {
     const { write, text } = await setUp();
     expect((await write("config.patch", { agents: { model: "large", key: null } })).ok).toBe(true);
-    expect([text(), text("agents.json5")]).toEqual([ORIGINAL, '{\n  // the default\n  model: "large"\n}\n']);
+    expect(text()).toBe(ORIGINAL);
+    expect(text("agents.json5")).toBe('{\n  // the default\n  model: "large"\n}\n');
   });
 
   test("dropping entries from a list must be asked for", async () => {
@@ -323,9 +319,11 @@ describe("a live edit", () => {
   test("closes a page whose origin it no longer allows", async () => {
     const origin = "https://ui.example";
     const gateway = await startGateway({ config: { gateway: { controlUi: { allowedOrigins: [origin] } } } });
-    const [page, admin] = [await gateway.connect({ token: TOKEN, origin }), await gateway.admin()];
+    const page = await gateway.connect({ token: TOKEN, origin });
+    const admin = await gateway.admin();
     gateway.edit({});
-    expect([(await page.closed).code, (await admin.call("health")).ok]).toEqual([4001, true]);
+    expect((await page.closed).code).toBe(4001);
+    expect((await admin.call("health")).ok).toBe(true);
   });
 
   test("of the auth mode waits for its restart, and the cooldown", async () => {

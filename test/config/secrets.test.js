@@ -211,10 +211,8 @@ describe("while it runs", () => {
     async (name) => {
       for (let step = 1; step <= 8; step++) {
         const directory = scratch();
-        const [path, setToken] = [
-          join(directory, name),
-          (token) => writeFileSync(join(directory, "auth.json"), `{token:'${token}'}`),
-        ];
+        const path = join(directory, name);
+        const setToken = (token) => writeFileSync(join(directory, "auth.json"), `{token:'${token}'}`);
         setToken("first");
         const gateway = await startGateway({ directory, config: "{gateway:{auth:{$include:'auth.json'}}}" });
         setToken("second");

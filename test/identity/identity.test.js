@@ -63,7 +63,8 @@ describe("addresses", () => {
   test("fall in a range exactly when ipaddr.js says so", () => {
     const bytes = fc.constantFrom(4, 16).chain((length) => fc.uint8Array({ minLength: length, maxLength: length }));
     const property = fc.property(bytes, fc.nat(128), fc.nat(127), (base, length, flipped) => {
-      const [bits, other] = [length % (base.length * 8 + 1), Uint8Array.from(base)];
+      const bits = length % (base.length * 8 + 1);
+      const other = Uint8Array.from(base);
       other[(flipped >> 3) % base.length] ^= 128 >> (flipped & 7);
       const [a, b] = [base, other].map((each) => ipaddr.fromByteArray([...each]));
       expect(contains(parseRange(`${a}/${bits}`), parseAddress(b.toString()))).toBe(b.match(a, bits));
@@ -121,7 +122,8 @@ describe("attribution", () => {
 
 describe("origins", () => {
   const policy = { allowedOrigins: ["https://ui.example"], hostHeaderFallback: false };
-  const [refused, invalid] = ["origin not allowed", "origin missing or invalid"];
+  const refused = "origin not allowed";
+  const invalid = "origin missing or invalid";
 
   test.each([
     ["HTTPS://UI.example:443/", "gw.example", false, undefined],

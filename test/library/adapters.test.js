@@ -61,7 +61,8 @@ const from = "203.0.113.5";
 
 describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve }) => {
   async function setUp(options) {
-    const [clock, warnings] = [new ManualClock(), captureWarnings()];
+    const clock = new ManualClock();
+    const warnings = captureWarnings();
     const warden = adapter.createWarden({ clock, trustedProxies: ["127.0.0.1"], ...options });
     const calls = { verified: 0, hanging: [] };
     async function verify(req) {
@@ -93,18 +94,14 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve
 
   test("a login locks after ten wrong tokens, for five minutes; missing ones are free, and a success clears", async () => {
     const { clock, post, statuses, warden } = await setUp();
-    expect([
-      await statuses(9, "/token", { bearer: "x" }),
-      await statuses(5, "/token"),
-      await statuses(1, "/token", { bearer: TOKEN }),
-    ]).toEqual([{ 401: 9 }, { 401: 5 }, { 200: 1 }]);
+    expect(await statuses(9, "/token", { bearer: "x" })).toEqual({ 401: 9 });
+    expect(await statuses(5, "/token")).toEqual({ 401: 5 });
+    expect(await statuses(1, "/token", { bearer: TOKEN })).toEqual({ 200: 1 });
     expect(await statuses(11, "/token", { bearer: "x" })).toEqual({ 401: 10, 429: 1 });
     const refused = await post("/token", { bearer: TOKEN });
-    expect([refused.json.error.type, retryAfterMs(refused), (await post("/token")).status]).toEqual([
-      "rate_limited",
-      300_000,
-      429,
-    ]);
+    expect(refused.json.error.type).toBe("rate_limited");
+    expect(retryAfterMs(refused)).toBe(300_000);
+    expect((await post("/token")).status).toBe(429);
     expect((await post("/token", { bearer: TOKEN, from: "203.0.113.6" })).text).toBe("in");
     clock.advance(300_000);
     expect(await statuses(11, "/token", { bearer: "x" })).toEqual({ 401: 10, 429: 1 });
@@ -134,11 +131,9 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve
     const { post, calls } = await setUp();
     const race = async (options) =>
       tally((await atOnce(200, () => post("/account", options))).map(({ status }) => status));
-    expect([await race(as("a")), await race(as("a", "wrong")), calls.verified]).toEqual([
-      { 200: 200 },
-      { 401: 10, 429: 190 },
-      210,
-    ]);
+    expect(await race(as("a"))).toEqual({ 200: 200 });
+    expect(await race(as("a", "wrong"))).toEqual({ 401: 10, 429: 190 });
+    expect(calls.verified).toBe(210);
   });
 
   test.each(["/account", "/unnamed"])(
@@ -146,10 +141,8 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve
     async (path) => {
       const { statuses } = await setUp();
       await statuses(9, path, as("victim", "guess"));
-      expect([await statuses(1, path, as("guesser")), await statuses(2, path, as("victim", "guess"))]).toEqual([
-        { 200: 1 },
-        { 401: 1, 429: 1 },
-      ]);
+      expect(await statuses(1, path, as("guesser"))).toEqual({ 200: 1 });
+      expect(await statuses(2, path, as("victim", "guess"))).toEqual({ 401: 1, 429: 1 });
     },
   );
 
@@ -157,19 +150,15 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve
     const { statuses } = await setUp();
     const guess = { bearer: "guess", ...as("victim", "guess") };
     await statuses(9, path, guess);
-    expect([await statuses(1, "/other-token", { bearer: "other" }), await statuses(2, path, guess)]).toEqual([
-      { 200: 1 },
-      { 401: 1, 429: 1 },
-    ]);
+    expect(await statuses(1, "/other-token", { bearer: "other" })).toEqual({ 200: 1 });
+    expect(await statuses(2, path, guess)).toEqual({ 401: 1, 429: 1 });
   });
 
   test("one sender's good webhook does not clear its guesses at another's token", async () => {
     const { statuses } = await setUp();
     await statuses(19, "/hook", { bearer: "guess" });
-    expect([await statuses(1, "/hook", { bearer: TOKEN }), await statuses(2, "/hook", { bearer: "guess" })]).toEqual([
-      { 200: 1 },
-      { 401: 1, 429: 1 },
-    ]);
+    expect(await statuses(1, "/hook", { bearer: TOKEN })).toEqual({ 200: 1 });
+    expect(await statuses(2, "/hook", { bearer: "guess" })).toEqual({ 401: 1, 429: 1 });
   });
 
   test("logging in clears one's own typing mistakes", async () => {
@@ -293,10 +282,8 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve
 
   test("a write has thirty a minute for each caller", async () => {
     const { clock, post, statuses } = await setUp();
-    expect([await statuses(31, "/write", as("a")), await statuses(1, "/write", as("b"))]).toEqual([
-      { 200: 30, 429: 1 },
-      { 200: 1 },
-    ]);
+    expect(await statuses(31, "/write", as("a"))).toEqual({ 200: 30, 429: 1 });
+    expect(await statuses(1, "/write", as("b"))).toEqual({ 200: 1 });
     clock.advance(59_500);
     expect(await post("/write", as("a"))).toMatchObject({
       headers: { "retry-after": "1" },
@@ -312,7 +299,8 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve
 
 describe("ws", () => {
   test("an upgrade is guarded like a request", async () => {
-    const [server, sockets] = [createServer(), new WebSocketServer({ noServer: true })];
+    const server = createServer();
+    const sockets = new WebSocketServer({ noServer: true });
     const login = forNode.createWarden({ exemptLoopback: false }).login({ token: TOKEN });
     server.on(
       "upgrade",
@@ -324,11 +312,9 @@ describe("ws", () => {
         () => 101,
         ({ status }) => status,
       );
-    expect([await open(TOKEN), tally(await times(10, () => open("wrong"))), await open(TOKEN)]).toEqual([
-      101,
-      { 401: 10 },
-      429,
-    ]);
+    expect(await open(TOKEN)).toBe(101);
+    expect(tally(await times(10, () => open("wrong")))).toEqual({ 401: 10 });
+    expect(await open(TOKEN)).toBe(429);
   });
 
   test("a message with the right password clears no guesses at the same account's one-time code", async () => {
@@ -343,10 +329,8 @@ describe("ws", () => {
   });
 
   test("messages get the gateway's own errors", async () => {
-    const [server, warden] = [
-      createServer(),
-      forNode.createWarden({ exemptLoopback: false, clock: new ManualClock() }),
-    ];
+    const server = createServer();
+    const warden = forNode.createWarden({ exemptLoopback: false, clock: new ManualClock() });
     new WebSocketServer({ server }).on("connection", (ws, req) =>
       ws.on("message", async (data) => {
         const { id, method, params } = JSON.parse(data);

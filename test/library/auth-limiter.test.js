@@ -6,62 +6,73 @@ import { createAuthLimiter } from "../../src/index.ts";
 
 const IP = "203.0.113.5";
 
-function setUp(options, start) {
-  const clock = new ManualClock(start);
+/** How many attempts of one client may wait for a slot. */
+const PLACES_IN_LINE = 256;
+const VERIFY_TIMEOUT_MS = 10_000;
+
+/** A limiter, and the steps of a timeline. `at` is in milliseconds from the start. */
+function setUp(options, uptimeMs) {
+  const clock = new ManualClock(uptimeMs);
   const limiter = createAuthLimiter({ clock, ...options });
-  const fail = (client, count = 1, scope) => Array.from({ length: count }, () => limiter.recordFailure(client, scope));
-  return { clock, limiter, fail };
+  const checkAt = (at, client, scope) => {
+    clock.advanceTo(at);
+    return limiter.check(client, scope);
+  };
+  return {
+    clock,
+    limiter,
+    fail(client, { times = 1, at, scope } = {}) {
+      clock.advanceTo(at);
+      for (let count = 0; count < times; count++) limiter.recordFailure(client, scope);
+    },
+    expectOpen(client, { at, scope, remaining = expect.any(Number) } = {}) {
+      expect(checkAt(at, client, scope)).toEqual({ allowed: true, remaining });
+    },
+    expectLocked(client, { at, scope, retryAfterMs = expect.any(Number) } = {}) {
+      expect(checkAt(at, client, scope)).toEqual({ allowed: false, reason: "locked", retryAfterMs });
+    },
+  };
 }
 
 test("it holds to the model", () =>
   holdsToLockoutModel((options, clock) => [createAuthLimiter({ ...options, clock })], 200));
 
-test.each([0, 2 ** 31 - 100_000, 60 * 86_400_000])(
-  "the tenth failure locks for exactly five minutes, at an uptime of %i ms",
-  (start) => {
-    const { clock, limiter, fail } = setUp({}, start);
-    fail(IP, 9);
-    expect(limiter.check(IP)).toEqual({ allowed: true, remaining: 1 });
-    fail(IP);
-    expect(limiter.check(IP)).toEqual({ allowed: false, reason: "locked", retryAfterMs: 300_000 });
-    clock.advance(299_999);
-    fail(IP, 50);
-    expect(limiter.check(IP).retryAfterMs).toBe(1);
-    clock.advance(1);
-    expect(limiter.check(IP)).toEqual({ allowed: true, remaining: 10 });
-  },
-);
-
-test("a failure counts for exactly one minute", () => {
-  const { clock, limiter, fail } = setUp();
-  fail(IP, 4);
-  clock.advance(59_999);
-  fail(IP);
-  expect(limiter.check(IP).remaining).toBe(5);
-  clock.advance(1);
-  expect(limiter.check(IP).remaining).toBe(9);
+test.each([
+  ["at start-up", 0],
+  ["as its uptime passes 32 bits", 2 ** 31 - 100_000],
+  ["after 60 days", 60 * 86_400_000],
+])("the tenth failure locks for exactly five minutes, %s", (_when, uptimeMs) => {
+  const { fail, expectOpen, expectLocked } = setUp({}, uptimeMs);
+  fail(IP, { times: 9, at: 0 });
+  expectOpen(IP, { remaining: 1 });
+  fail(IP, { at: 0 });
+  expectLocked(IP, { retryAfterMs: 300_000 });
+  fail(IP, { times: 50, at: 299_999 });
+  expectLocked(IP, { retryAfterMs: 1 });
+  expectOpen(IP, { at: 300_000, remaining: 10 });
 });
 
-test("every spelling of an address is one client", () => {
-  const { limiter, fail } = setUp();
-  for (const spelling of [
-    IP,
-    `${IP}:4711`,
-    `::ffff:${IP}`,
-    "::FFFF:cb00:7105",
-    "[::ffff:cb00:7105]:80",
-    "64:ff9b::cb00:7105",
-  ])
-    fail(spelling);
-  for (const spelling of ["2001:db8::1", "2001:0DB8:0:0:0:0:0:0001", "[2001:db8::1]:443", "2001:db8::1%eth0"])
-    fail(spelling);
-  expect([limiter.check(IP).remaining, limiter.check("2001:db8::1").remaining]).toEqual([4, 6]);
+test("a failure counts for exactly one minute", () => {
+  const { fail, expectOpen } = setUp();
+  fail(IP, { times: 4, at: 0 });
+  fail(IP, { at: 59_999 });
+  expectOpen(IP, { at: 59_999, remaining: 5 });
+  expectOpen(IP, { at: 60_000, remaining: 9 });
+});
+
+test.each([
+  [IP, [`${IP}:4711`, `::ffff:${IP}`, "::FFFF:cb00:7105", "[::ffff:cb00:7105]:80", "64:ff9b::cb00:7105"]],
+  ["2001:db8::1", ["2001:0DB8:0:0:0:0:0:0001", "[2001:db8::1]:443", "2001:db8::1%eth0"]],
+])("every spelling of %s is one client", (address, spellings) => {
+  const { fail, expectOpen } = setUp();
+  for (const spelling of spellings) fail(spelling);
+  expectOpen(address, { remaining: 10 - spellings.length });
 });
 
 test("loopback is a client like any other", () => {
-  const { limiter, fail } = setUp();
-  fail("127.0.0.1", 10);
-  expect(limiter.check("127.0.0.1").allowed).toBe(false);
+  const { fail, expectLocked } = setUp();
+  fail("127.0.0.1", { times: 10 });
+  expectLocked("127.0.0.1");
 });
 
 test.each([
@@ -76,57 +87,67 @@ test.each([
   ["browser-origin:http://localhost", false],
 ])("with exemptLoopback, %s is exempt: %s", (client, isExempt) => {
   const { limiter, fail } = setUp({ exemptLoopback: true });
-  fail(client, 10);
+  fail(client, { times: 10 });
   expect(limiter.check(client).allowed).toBe(isExempt);
 });
 
 test("webhook senders that are known by name count apart", () => {
-  const { limiter, fail } = setUp();
-  fail("one sender", 20, "webhook");
-  expect(limiter.check("one sender", "webhook").allowed).toBe(false);
-  expect(limiter.check("another", "webhook")).toEqual({ allowed: true, remaining: 20 });
+  const { fail, expectOpen, expectLocked } = setUp();
+  const scope = "webhook";
+  fail("one sender", { times: 20, scope });
+  expectLocked("one sender", { scope });
+  expectOpen("another", { scope, remaining: 20 });
 });
 
-test("twenty members lock their /64; one member, or a machine-made secret, does not", () => {
-  const { limiter, fail } = setUp();
-  fail("2001:db8::1", 10);
-  for (let host = 2; host < 20; host++) fail(`2001:db8::${host}`);
-  for (let host = 1; host < 40; host++) fail(`2001:db8::${host}`, 1, "device-token");
-  expect([limiter.check("2001:db8::ffff").allowed, limiter.check("2001:db8::ffff", "device-token").allowed]).toEqual([
-    true,
-    true,
-  ]);
+test("twenty members lock their /64, however often each of them fails", () => {
+  const { fail, expectOpen, expectLocked } = setUp();
+  fail("2001:db8::1", { times: 10 });
+  for (let host = 2; host <= 19; host++) fail(`2001:db8::${host}`);
+  expectOpen("2001:db8::ffff");
   fail("2001:db8::20");
-  expect([limiter.check("2001:db8::ffff").retryAfterMs, limiter.check("2001:db8:0:1::1").allowed]).toEqual([
-    300_000,
-    true,
-  ]);
+  expectLocked("2001:db8::ffff", { retryAfterMs: 300_000 });
+  expectOpen("2001:db8:0:1::1");
+});
+
+test("failures at a machine-made secret lock no /64", () => {
+  const { fail, expectOpen } = setUp();
+  const scope = "device-token";
+  for (let host = 1; host <= 40; host++) fail(`2001:db8::${host}`, { scope });
+  expectOpen("2001:db8::ffff", { scope });
 });
 
 describe("a full table", () => {
-  test("forgets the stalest count, keeps its locks, and refuses no newcomer", () => {
-    const { limiter, fail } = setUp({ maxKeys: 3 });
-    fail(IP, 10);
-    for (const host of [1, 2, 3, 1, 4]) fail(`198.51.100.${host}`);
-    expect([1, 2, 3, 4, 5].map((host) => limiter.check(`198.51.100.${host}`).remaining)).toEqual([8, 10, 9, 9, 10]);
-    expect(limiter.check(IP).allowed).toBe(false);
+  const [first, second, third, fourth] = [1, 2, 3, 4].map((host) => `198.51.100.${host}`);
+
+  test("forgets the count of whoever failed longest ago, keeps its locks, and refuses no newcomer", () => {
+    const { fail, expectOpen, expectLocked } = setUp({ maxKeys: 3 });
+    fail(IP, { times: 10 });
+    for (const client of [first, second, third, first, fourth]) fail(client);
+    expectOpen(first, { remaining: 8 });
+    expectOpen(second, { remaining: 10 });
+    expectOpen(third, { remaining: 9 });
+    expectOpen(fourth, { remaining: 9 });
+    expectOpen("192.0.2.1", { remaining: 10 });
+    expectLocked(IP);
   });
 
   test("of locks releases the oldest, in that scope only", () => {
-    const { limiter, fail } = setUp({ maxKeys: 2 });
-    fail(IP, 10, "device-token");
-    for (const host of [1, 2, 3]) fail(`198.51.100.${host}`, 10);
-    expect([1, 2, 3].map((host) => limiter.check(`198.51.100.${host}`).allowed)).toEqual([true, false, false]);
-    expect(limiter.check(IP, "device-token").allowed).toBe(false);
+    const { fail, expectOpen, expectLocked } = setUp({ maxKeys: 2 });
+    fail(IP, { times: 10, scope: "device-token" });
+    for (const client of [first, second, third]) fail(client, { times: 10 });
+    expectOpen(first);
+    expectLocked(second);
+    expectLocked(third);
+    expectLocked(IP, { scope: "device-token" });
   });
 });
 
 test("its timer stops once its tables are empty", () => {
   const { clock, fail } = setUp();
-  fail(IP, 10);
-  clock.advance(299_000);
+  fail(IP, { times: 10, at: 0 });
+  clock.advanceTo(299_000);
   expect(clock.pending).toBe(1);
-  clock.advance(10_000);
+  clock.advanceTo(310_000);
   expect(clock.pending).toBe(0);
 });
 
@@ -141,16 +162,9 @@ describe("attempt", () => {
   test("compares 10 of 200 wrong credentials sent at once", async () => {
     const { limiter } = setUp();
     let compared = 0;
-    expect(
-      reasons(
-        await atOnce(200, () =>
-          limiter.attempt(
-            IP,
-            slowly(false, () => compared++),
-          ),
-        ),
-      ),
-    ).toEqual({ wrong: 10, locked: 190 });
+    const verify = slowly(false, () => compared++);
+    const outcomes = await atOnce(200, () => limiter.attempt(IP, verify));
+    expect(reasons(outcomes)).toEqual({ wrong: 10, locked: 190 });
     expect(compared).toBe(10);
   });
 
@@ -164,7 +178,9 @@ describe("attempt", () => {
 
   test("lets 256 wait behind the 10 slots, and turns the rest away uncounted", async () => {
     const { limiter } = setUp();
-    expect(reasons(await atOnce(300, () => limiter.attempt(IP, slowly(true))))).toEqual({ allowed: 266, busy: 34 });
+    const fits = 10 + PLACES_IN_LINE;
+    const outcomes = await atOnce(fits + 5, () => limiter.attempt(IP, slowly(true)));
+    expect(reasons(outcomes)).toEqual({ allowed: fits, busy: 5 });
     expect(limiter.check(IP).remaining).toBe(10);
   });
 
@@ -192,7 +208,7 @@ describe("attempt", () => {
     let answer;
     const first = limiter.attempt(IP, () => new Promise((resolve) => (answer = resolve)), { signal: leaving.signal });
     const second = limiter.attempt(IP, expect.unreachable);
-    if (how === "is slow") clock.advance(10_000);
+    if (how === "is slow") clock.advance(VERIFY_TIMEOUT_MS);
     else leaving.abort();
     expect((await first).reason).toBe("busy");
     answer(false);
@@ -201,10 +217,11 @@ describe("attempt", () => {
 
   test("takes the slot back from a verifier that hangs for a further minute, and counts its late no", async () => {
     const { clock, limiter } = setUp({ maxAttempts: 1 });
-    let [answer, secondRan] = [undefined, false];
+    let answer;
+    let secondRan = false;
     limiter.attempt(IP, () => new Promise((resolve) => (answer = resolve)));
     const second = limiter.attempt(IP, () => (secondRan = true));
-    clock.advance(10_000);
+    clock.advance(VERIFY_TIMEOUT_MS);
     clock.advance(59_999);
     await settle();
     expect(secondRan).toBe(false);
@@ -216,7 +233,8 @@ describe("attempt", () => {
   });
 
   test("drops the error of a verifier whose client has left", async () => {
-    const [{ limiter }, leaving] = [setUp({ maxAttempts: 1 }), new AbortController()];
+    const { limiter } = setUp({ maxAttempts: 1 });
+    const leaving = new AbortController();
     const first = limiter.attempt(IP, () => settle().then(() => JSON.parse("{")), { signal: leaving.signal });
     leaving.abort();
     expect((await first).reason).toBe("busy");
@@ -227,10 +245,10 @@ describe("attempt", () => {
     const { limiter } = setUp({ maxAttempts: 1 });
     let answer;
     limiter.attempt(IP, () => new Promise((resolve) => (answer = resolve)));
-    const leaving = Array.from({ length: 256 }, () => new AbortController());
+    const leaving = Array.from({ length: PLACES_IN_LINE }, () => new AbortController());
     const waiters = leaving.map(({ signal }) => limiter.attempt(IP, expect.unreachable, { signal }));
     for (const each of leaving) each.abort();
-    expect(reasons(await Promise.all(waiters))).toEqual({ busy: 256 });
+    expect(reasons(await Promise.all(waiters))).toEqual({ busy: PLACES_IN_LINE });
     const next = limiter.attempt(IP, () => true);
     answer(true);
     expect(await next).toEqual({ allowed: true });

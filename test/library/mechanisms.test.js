@@ -14,7 +14,8 @@ test("a budget can be reset", () => {
   const budget = createBudget({ maxRequests: 1, windowMs: 60_000 });
   budget.spend("a");
   budget.reset("a");
-  expect([budget.spend("a").allowed, budget.spend("a").allowed]).toEqual([true, false]);
+  expect(budget.spend("a").allowed).toBe(true);
+  expect(budget.spend("a").allowed).toBe(false);
 });
 
 test("a lockout takes any key, and knows nothing of loopback", async () => {
@@ -34,7 +35,8 @@ test("a lockout takes any key, and knows nothing of loopback", async () => {
 test("a cooldown holds to the model: each request is served by the first cycle that may follow it", async () => {
   const property = fc.asyncProperty(fc.array(fc.boolean(), { minLength: 30 }), async (requests) => {
     const clock = new ManualClock();
-    const [starts, expected] = [[], []];
+    const starts = [];
+    const expected = [];
     const cooldown = createCooldown({
       cooldownMs: 5,
       clock,
@@ -42,7 +44,8 @@ test("a cooldown holds to the model: each request is served by the first cycle t
       onError: expect.unreachable,
     });
     for (const asks of [...requests, ...Array(6).fill(false)]) {
-      const [now, last] = [clock.now(), expected.at(-1) ?? -5];
+      const now = clock.now();
+      const last = expected.at(-1) ?? -5;
       if (asks && last <= now) expected.push(Math.max(now, last + 5));
       if (asks) expect(cooldown.request()).toEqual({ coalesced: last > now, delayMs: expected.at(-1) - now });
       await settle();
@@ -73,11 +76,14 @@ test("a cycle that throws or hangs is reported, and the next still runs", async 
     if (cycles.length === 0) break;
   }
   await settle();
-  expect([cycles.length, errors.length, errors[1]]).toEqual([0, 2, "still running after 30 ms"]);
+  expect(cycles).toHaveLength(0);
+  expect(errors).toHaveLength(2);
+  expect(errors[1]).toBe("still running after 30 ms");
 });
 
 test("an onError that throws is warned of, and the next cycle still runs", async () => {
-  const [clock, warnings] = [new ManualClock(), captureWarnings()];
+  const clock = new ManualClock();
+  const warnings = captureWarnings();
   let runs = 0;
   const fail = () => JSON.parse("{");
   const cooldown = createCooldown({ cooldownMs: 30, clock, run: () => fail(runs++), onError: fail });
@@ -99,7 +105,8 @@ test("the system clock takes delays beyond the range of Node's timers", async ()
 });
 
 test("a cycle that outlasts the cooldown is not overlapped by the next", async () => {
-  const [clock, finishers] = [new ManualClock(), []];
+  const clock = new ManualClock();
+  const finishers = [];
   const run = () => new Promise((resolve) => finishers.push(resolve));
   const cooldown = createCooldown({ cooldownMs: 10, timeoutMs: 100, clock, run, onError: expect.unreachable });
   cooldown.request();

@@ -17,7 +17,8 @@ test("a failure log behaves as a list of failures for each key, of which the sta
     fc.integer({ min: 1, max: 8 }),
     fc.array(step, { minLength: 200, maxLength: 400 }),
     (maxKeys, steps) => {
-      const [log, model] = [new FailureLog(maxKeys), new Map()];
+      const log = new FailureLog(maxKeys);
+      const model = new Map();
       let now = 0;
       const live = (id) => (model.get(id) ?? []).filter(({ time }) => time > now - WINDOW_MS);
       for (const { action, id, tag, pauseMs } of steps) {
@@ -50,7 +51,8 @@ test("a failure log behaves as a list of failures for each key, of which the sta
 });
 
 test("100,000 keys each keep all of nine failures", () => {
-  const [log, ids] = [new FailureLog(100_000), Array.from({ length: 100_000 }, (_, id) => id)];
+  const log = new FailureLog(100_000);
+  const ids = Array.from({ length: 100_000 }, (_, id) => id);
   for (let round = 1; round <= 9; round++) for (const id of ids) log.add(keyFor(id), round, 0, 0, false);
   expect(new Set(ids.map((id) => log.count(keyFor(id), 0)))).toEqual(new Set([9]));
   log.prune(8);

@@ -44,7 +44,9 @@ test("a table behaves as a map in order of age, through growth, eviction and shr
 });
 
 test("keys that all have one hash are told apart, however often they come and go", () => {
-  const [table, hash, held] = [new Table(100), 12_345, new Set()];
+  const table = new Table(100);
+  const hash = 12_345;
+  const held = new Set();
   for (let step = 0; step < 5000; step++) {
     const id = (step * step) % 97;
     const row = table.find(keyFor(id), hash);
@@ -60,7 +62,8 @@ test("a large table finds exactly its newest keys after a flood", () => {
   for (let index = 0; index < 300_000; index++) table.add(key(index), index, 0);
   let wrong = 0;
   for (let index = 0; index < 300_000; index++) if ((table.find(key(index)) !== NO_ROW) !== index >= 250_000) wrong++;
-  expect([wrong, table.size]).toEqual([0, 50_000]);
+  expect(wrong).toBe(0);
+  expect(table.size).toBe(50_000);
 });
 
 test.each([
@@ -91,5 +94,6 @@ test("an expiring map is bounded, and an entry lasts exactly its lifetime", () =
   clock.advance(99);
   expect(map.values()).toEqual(["b", "c"]);
   clock.advance(1);
-  expect([map.get("c"), map.values()]).toEqual([undefined, []]);
+  expect(map.get("c")).toBeUndefined();
+  expect(map.values()).toEqual([]);
 });

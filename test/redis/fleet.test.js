@@ -9,7 +9,8 @@ import { createWarden } from "../../src/library/adapters/node.ts";
 import { connectRedis, createAuthLimiter } from "../../src/redis/index.ts";
 
 const from = "203.0.113.5";
-const [MISMATCH, LOCKED] = ["AUTH_TOKEN_MISMATCH", "AUTH_RATE_LIMITED"];
+const MISMATCH = "AUTH_TOKEN_MISMATCH";
+const LOCKED = "AUTH_RATE_LIMITED";
 
 async function redisServer(...args) {
   const server = await startRedis(...args);
@@ -36,7 +37,8 @@ describe.skipIf(!REDIS)("Redis: a fleet", () => {
   test("three gateways compare 10 of 200 wrong secrets, and admit 200 right ones", async () => {
     const { gateways } = await fleet(3);
     const race = async (token) => tally(await atOnce(200, (index) => gateways[index % 3].tryConnect({ from, token })));
-    expect([await race(TOKEN), await race("wrong")]).toEqual([{ ok: 200 }, { [MISMATCH]: 10, [LOCKED]: 190 }]);
+    expect(await race(TOKEN)).toEqual({ ok: 200 });
+    expect(await race("wrong")).toEqual({ [MISMATCH]: 10, [LOCKED]: 190 });
     expect(gateways.flatMap(({ events }) => events).filter(({ type }) => type === "lock")).toHaveLength(1);
   });
 
@@ -46,7 +48,8 @@ describe.skipIf(!REDIS)("Redis: a fleet", () => {
     await times(30, (index) => gateways[index % 2].rpc("update.run"));
     expect(gateways.map((gateway) => gateway.restart("test").delayMs)).toEqual([0, 0]);
     const fresh = await startGateway({ redis: server.url });
-    expect([(await fresh.hook()).status, (await fresh.rpc("update.run")).status]).toEqual([429, 503]);
+    expect((await fresh.hook()).status).toBe(429);
+    expect((await fresh.rpc("update.run")).status).toBe(503);
   });
 
   test.each([{ client: from }, { client: "203.0.113.0/24" }, { all: true }])(
@@ -99,16 +102,12 @@ describe.skipIf(!REDIS)("Redis: a fleet", () => {
       if (how === "stopped") await server.stop();
       else server.child.kill("SIGSTOP");
 
-      expect([
-        await gateway.tryConnect({ from: "192.0.2.2", token: TOKEN }),
-        await guess(gateway, 1, "192.0.2.1"),
-        await guess(gateway, 3),
-      ]).toEqual(["ok", [LOCKED], Array(3).fill(MISMATCH)]);
+      expect(await gateway.tryConnect({ from: "192.0.2.2", token: TOKEN })).toBe("ok");
+      expect(await guess(gateway, 1, "192.0.2.1")).toEqual([LOCKED]);
+      expect(await guess(gateway, 3)).toEqual(Array(3).fill(MISMATCH));
       await guess(gateway, 10, "192.0.2.3");
-      expect([
-        await storeOf(gateway),
-        (await gateway.http("/gatewarden/metrics", { bearer: TOKEN })).text.includes("redis_up 0"),
-      ]).toEqual(["redis (unavailable)", true]);
+      expect(await storeOf(gateway)).toBe("redis (unavailable)");
+      expect((await gateway.http("/gatewarden/metrics", { bearer: TOKEN })).text).toContain("redis_up 0");
       expect((await gateway.api("unlock", { client: "192.0.2.9" })).everywhere).toBe(false);
 
       if (how === "stopped") await redisServer("", { port: server.port });
@@ -140,7 +139,8 @@ describe.skipIf(!REDIS)("Redis: a fleet", () => {
         Number(/cmdstat_evalsha:calls=(\d+)/.exec(await server.command("INFO", "commandstats"))[1]);
       const before = await scriptCalls();
       if (when === "after") expect(await there.tryConnect({ from, token: TOKEN })).toBe("ok");
-      expect([...(await guess(here, 1)), await here.tryConnect({ from, token: TOKEN })]).toEqual([MISMATCH, "ok"]);
+      expect(await guess(here, 1)).toEqual([MISMATCH]);
+      expect(await here.tryConnect({ from, token: TOKEN })).toBe("ok");
       expect((await scriptCalls()) - before).toBeLessThan(10);
     },
   );
@@ -165,7 +165,8 @@ describe.skipIf(!REDIS)("Redis: a fleet", () => {
 
   /** Two limiters see each other's lock, before and after `failOver`. */
   async function sharesAcross(url, failOver) {
-    const [a, b] = [await limiterAt(url), await limiterAt(url)];
+    const a = await limiterAt(url);
+    const b = await limiterAt(url);
     let host = 0;
     const shares = async () => {
       const client = `10.0.${++host >> 8}.${host & 255}`;
@@ -188,7 +189,8 @@ describe.skipIf(!REDIS)("Redis: a fleet", () => {
     });
 
   test.skipIf(!OPENSSL)("over TLS, with a user and a password", async () => {
-    const [{ cert, key }, port] = [makeCertificate(scratch()), await freePort()];
+    const { cert, key } = makeCertificate(scratch());
+    const port = await freePort();
     await redisServer(
       `tls-port ${port}\ntls-cert-file ${cert}\ntls-key-file ${key}\ntls-auth-clients no\nuser default off\nuser warden on >secret ~gatewarden:* +@all`,
     );

@@ -55,7 +55,8 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
           ({ reason }) => reason ?? "allowed",
         ),
       );
-    expect([await race(true), await race(false)]).toEqual([{ allowed: 200 }, { wrong: 10, locked: 190 }]);
+    expect(await race(true)).toEqual({ allowed: 200 });
+    expect(await race(false)).toEqual({ wrong: 10, locked: 190 });
   });
 
   test("a killed process holds its slot for three seconds", async () => {
@@ -88,7 +89,8 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
     const waiting = createAuthLimiter({ redis: other, maxAttempts: 1 }).attempt(IP, () => true);
     await expect.poll(() => calls("evalsha")).toBeGreaterThan(before + 3);
     answer(false);
-    expect([(await slow).reason, (await waiting).reason]).toEqual(["wrong", "locked"]);
+    expect((await slow).reason).toBe("wrong");
+    expect((await waiting).reason).toBe("locked");
   });
 
   test("a count that has aged into the old hash still counts, and can still be cleared", async () => {
@@ -109,7 +111,8 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
     await times(100, () => limiter.attempt(IP, expect.unreachable));
     expect(await calls("evalsha")).toBe(before + 2);
     await server.command("SCRIPT", "FLUSH");
-    expect([(await createAuthLimiter({ redis }).check(IP)).allowed, redis.isAvailable]).toEqual([false, true]);
+    expect((await createAuthLimiter({ redis }).check(IP)).allowed).toBe(false);
+    expect(redis.isAvailable).toBe(true);
   });
 
   test("a reset reaches a process that remembers the lock", async () => {
@@ -142,11 +145,10 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
 
     const keys = (await server.command("KEYS", "*")).filter((key) => !key.endsWith("probe"));
     for (const key of keys) {
-      expect([key, (await server.command("PTTL", key)) > 0]).toEqual([
-        expect.stringMatching(/^gatewarden:v1:\{gatewarden\}:[a-z:-]+$/),
-        true,
-      ]);
-      if (key.endsWith(":locks")) expect(await server.command("ZCARD", key)).toBe(199);
+      expect(key).toMatch(/^gatewarden:v1:\{gatewarden\}:[a-z:-]+$/);
+      expect((await server.command("PTTL", key)) > 0).toBe(true);
+      // The table of locks was full, and one was then reset.
+      if (key.endsWith(":locks")) expect(await server.command("ZCARD", key)).toBe(200 - 1);
       else if (!key.endsWith("unlocks")) expect(await server.command("HLEN", key)).toBeLessThan(300);
       if (/young|old/.test(key)) expect(String(await server.command("HVALS", key))).not.toContain("hunter2");
     }

@@ -87,7 +87,8 @@ describe.skipIf(!REDIS)("Redis: wardens", () => {
   );
 
   test("ask for a name where two could be confused", async () => {
-    const [warnings, [redis]] = [captureWarnings(), (await processes(1)).connections];
+    const warnings = captureWarnings();
+    const [redis] = (await processes(1)).connections;
     createWarden({ redis });
     expect(() => createWarden({ redis })).toThrow("give each a name of its own");
     const named = createWarden({ redis, name: "otp" });

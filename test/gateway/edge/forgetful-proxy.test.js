@@ -10,7 +10,8 @@ import { startShield } from "../../../harness/shield.js";
 import { captureWarnings } from "../../../harness/warnings.js";
 import { createWarden } from "../../../src/library/adapters/node.ts";
 
-const [MISMATCH, LOCKED] = ["AUTH_TOKEN_MISMATCH", "AUTH_RATE_LIMITED"];
+const MISMATCH = "AUTH_TOKEN_MISMATCH";
+const LOCKED = "AUTH_RATE_LIMITED";
 const ONLY_HOST =
   'proxy_http_version 1.1; proxy_set_header Host gateway.example; proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection "upgrade";';
 const CONTROL_UI = { id: "openclaw-control-ui", mode: "ui" };

@@ -94,7 +94,8 @@ test.each([
 ])("refusal %# comes before any comparison", async (options, message, code) => {
   const gateway = await startGateway({ config: { auth: { rateLimit: { exemptLoopback: false } } } });
   const socket = await gateway.connect({ token: "wrong", ...options });
-  expect([socket.error.message, await socket.closed]).toEqual([message, { code, reason: message }]);
+  expect(socket.error.message).toEqual(message);
+  expect(await socket.closed).toEqual({ code, reason: message });
   expect(gateway.events).toEqual([]);
 });
 
@@ -107,24 +108,12 @@ test("a probe may still speak version 3", async () => {
 
 test("either field carries the secret, trimmed; with both, the mode's decides", async () => {
   const gateway = await startGateway({ config: { auth: { token: undefined, password: "pässword" } } });
-  const codes = await Promise.all(
-    [
-      { token: " pässword " },
-      { password: "pässword", token: "x" },
-      { password: "x", token: "pässword" },
-      { password: " " },
-    ].map(gateway.tryConnect),
-  );
-  expect(codes).toEqual(["ok", "ok", "AUTH_PASSWORD_MISMATCH", "AUTH_PASSWORD_MISSING"]);
-  expect(
-    (
-      await gateway.rpc(
-        "health",
-        {},
-        { bearer: Buffer.from("pässword").toString("latin1"), body: Buffer.from('{"method":"health"}') },
-      )
-    ).status,
-  ).toBe(200);
+  expect(await gateway.tryConnect({ token: " pässword " })).toBe("ok");
+  expect(await gateway.tryConnect({ password: "pässword", token: "x" })).toBe("ok");
+  expect(await gateway.tryConnect({ password: "x", token: "pässword" })).toBe("AUTH_PASSWORD_MISMATCH");
+  expect(await gateway.tryConnect({ password: " " })).toBe("AUTH_PASSWORD_MISSING");
+  const inUtf8 = { bearer: Buffer.from("pässword").toString("latin1"), body: Buffer.from('{"method":"health"}') };
+  expect((await gateway.rpc("health", {}, inUtf8)).status).toBe(200);
 });
 
 test("the secret without a device gives scopes to a local CLI only", async () => {
@@ -230,7 +219,8 @@ test("no connect frame, however mangled, gets in or causes a fault", async () =>
 test("a proof may be of version 2, and two minutes off", async () => {
   const gateway = await startGateway();
   async function accepts(skewMs) {
-    const [socket, { id, publicKey, privateKey }] = [await gateway.open(), newDevice()];
+    const socket = await gateway.open();
+    const { id, publicKey, privateKey } = newDevice();
     const { nonce, ts } = await socket.event("connect.challenge");
     const signedAt = ts + skewMs;
     const signature = sign(
@@ -245,5 +235,8 @@ test("a proof may be of version 2, and two minutes off", async () => {
       })
     ).ok;
   }
-  expect(await Promise.all([-120_001, -120_000, 120_000, 120_001].map(accepts))).toEqual([false, true, true, false]);
+  expect(await accepts(-120_001)).toBe(false);
+  expect(await accepts(-120_000)).toBe(true);
+  expect(await accepts(120_000)).toBe(true);
+  expect(await accepts(120_001)).toBe(false);
 });

@@ -36,15 +36,14 @@ test("a frame of nothing but brackets is refused unparsed", async () => {
 
 test("an unauthenticated socket has fifteen seconds, whatever it is doing", async () => {
   const gateway = await startGateway();
-  const [silent, dripping, idle, admin] = [
-    await rawSocket(gateway.port, ""),
-    await rawSocket(gateway.port, "GET / HTTP/1.1\r\nHo"),
-    await gateway.open(),
-    await gateway.admin(),
-  ];
+  const silent = await rawSocket(gateway.port, "");
+  const dripping = await rawSocket(gateway.port, "GET / HTTP/1.1\r\nHo");
+  const idle = await gateway.open();
+  const admin = await gateway.admin();
   gateway.clock.advance(14_999);
   await admin.ask("health");
-  expect([silent.socket.destroyed, idle.ws.readyState]).toEqual([false, idle.ws.OPEN]);
+  expect(silent.socket.destroyed).toBe(false);
+  expect(idle.ws.readyState).toEqual(idle.ws.OPEN);
   gateway.clock.advance(1);
   await Promise.all([silent.closed, dripping.closed]);
   expect(await idle.closed).toEqual({ code: 1000, reason: "" });
@@ -83,12 +82,9 @@ test("past the cap on all of them, the oldest is dropped", () => {
   const unauthenticated = new UnauthenticatedSockets(new ManualClock());
   const sockets = Array.from({ length: unauthenticated.capacity + 2 }, () => new Writable());
   for (const socket of sockets) unauthenticated.add(socket, undefined);
-  expect([unauthenticated.size, ...sockets.slice(0, 3).map(({ destroyed }) => destroyed)]).toEqual([
-    unauthenticated.capacity,
-    true,
-    true,
-    false,
-  ]);
+  expect(unauthenticated.size).toBe(unauthenticated.capacity);
+  expect(sockets.filter(({ destroyed }) => destroyed)).toHaveLength(2);
+  expect(sockets.findIndex(({ destroyed }) => !destroyed)).toBe(2);
   expect(unauthenticated.capacity).toBeLessThanOrEqual(8192);
 });
 
@@ -115,20 +111,25 @@ test("a reader that falls behind and catches up gets every reply, in order", asy
   for (let id = 1; id <= 40_000; id++) admin.ws.send(`{"type":"req","id":"${id}","method":"count"}`);
   await expect.poll(() => calls).toBe(40_000);
   admin.ws.resume();
-  await expect.poll(() => admin.frames.length).toBe(40_002);
+  const handshakeFrames = 2;
+  await expect.poll(() => admin.frames.length).toBe(handshakeFrames + 40_000);
   expect(
-    admin.frames.slice(2).filter(({ id, payload }, index) => id !== String(index + 1) || payload.trim() !== `${id}\né`),
+    admin.frames
+      .slice(handshakeFrames)
+      .filter(({ id, payload }, index) => id !== String(index + 1) || payload.trim() !== `${id}\né`),
   ).toEqual([]);
 });
 
 test("a frame in hundreds of fragments is refused before authentication, and taken after", async () => {
   const gateway = await startGateway();
-  const [stranger, admin] = [await gateway.open(), await gateway.admin()];
+  const stranger = await gateway.open();
+  const admin = await gateway.admin();
   for (const { ws } of [stranger, admin]) {
     for (let count = 0; count < 200; count++) ws.send(" ", { fin: false });
     ws.send('{"type":"req","id":"pieces","method":"health"}');
   }
-  expect([(await stranger.closed).code, (await admin.frame(({ id }) => id === "pieces")).ok]).toEqual([1008, true]);
+  expect((await stranger.closed).code).toBe(1008);
+  expect((await admin.frame(({ id }) => id === "pieces")).ok).toBe(true);
 });
 
 test("a stranger's pings are answered, but not for ever", async () => {
@@ -181,7 +182,8 @@ test("a body has thirty seconds, and a refused one is not waited for", async () 
       gateway.port,
       `POST /hooks/wake HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer ${token}\r\nContent-Length: 99\r\n\r\n{`,
     );
-  const [slow, wrong] = [await start(HOOK_TOKEN), await start("wrong")];
+  const slow = await start(HOOK_TOKEN);
+  const wrong = await start("wrong");
   await expect.poll(() => wrong.text).toContain("401");
   gateway.clock.advance(30_000);
   await slow.closed;
@@ -215,10 +217,8 @@ test("garbage and disconnects at every byte cause no fault", async () => {
       socket.resetAndDestroy();
     }
   }
-  expect([await gateway.tryConnect({ token: TOKEN }), gateway.logs.filter(({ level }) => level === "error")]).toEqual([
-    "ok",
-    [],
-  ]);
+  expect(await gateway.tryConnect({ token: TOKEN })).toBe("ok");
+  expect(gateway.logs.filter(({ level }) => level === "error")).toEqual([]);
 });
 
 test("each request gives a keep-alive socket its fifteen seconds again", async () => {

@@ -37,11 +37,9 @@ for (const [name, program, start] of [
       await times(10, (index) =>
         connect(2, { token: "wrong", from: `198.51.100.${index}`, headers: { "x-real-ip": "127.0.0.1" } }),
       );
-      expect([
-        await connect(2, { token: TOKEN }),
-        await connect(3, { token: TOKEN }),
-        await gateway.tryConnect({ token: TOKEN }),
-      ]).toEqual(["AUTH_RATE_LIMITED", "ok", "ok"]);
+      expect(await connect(2, { token: TOKEN })).toBe("AUTH_RATE_LIMITED");
+      expect(await connect(3, { token: TOKEN })).toBe("ok");
+      expect(await gateway.tryConnect({ token: TOKEN })).toBe("ok");
       expect(gateway.events.find(({ type }) => type === "lock").key).toBe("203.0.113.2");
     });
 

@@ -6,7 +6,8 @@ import { Guard } from "../../../src/guard/guard.ts";
 import { clientFromKey } from "../../../src/identity/client.ts";
 import { closeFor } from "../../../src/wire/frames.ts";
 
-const [SLOTS, LINE] = [10, 256];
+const SLOTS = 10;
+const LINE = 256;
 const connect = { client: clientFromKey("203.0.113.5"), route: "connect" };
 const credentials = ["device-token", "shared-secret"].map((scope) => ({
   scope,

@@ -43,21 +43,15 @@ test("status lists locks, near-locks, buckets, the pending restart and the table
     observed: false,
   });
   expect(status.tables).toContainEqual({ name: "shared-secret:client:locks", size: 3, capacity: 100_000 });
-  expect([status.offenders[0], status.activity.failures.at(-1)]).toEqual([
-    { client: from, failures: 25, refusals: 0 },
-    59,
-  ]);
+  expect(status.offenders[0]).toEqual({ client: from, failures: 20 + 5, refusals: 0 });
+  expect(status.activity.failures.at(-1)).toBe(3 * 10 + 20 + 5 + 4);
   const pages = await Promise.all(
     [1, 2, 3].map(
       async (page) => (await gateway.http(`/gatewarden/api/status?page=${page}&limit=2`, { bearer: TOKEN })).json,
     ),
   );
-  expect([pages[0].pages, ...pages.map(({ locks }) => keysOf(locks))]).toEqual([
-    2,
-    ["203.0.113.3", "203.0.113.2"],
-    ["203.0.113.1", from],
-    [],
-  ]);
+  expect(pages[0].pages).toBe(2);
+  expect(pages.map(({ locks }) => keysOf(locks))).toEqual([["203.0.113.3", "203.0.113.2"], ["203.0.113.1", from], []]);
 });
 
 test("explain names the key, the group, what spent the allowance and when it is free", async () => {
@@ -124,10 +118,8 @@ describe("unlock", () => {
     await times(30, () => device.call("update.run"));
     await times(20, () => gateway.hook({ bearer: "wrong" }));
     expect((await gateway.api("unlock", { client: "127.0.0.1" })).released).toBe(2);
-    expect([(await gateway.hook()).status, (await device.call("update.run")).error.code]).toEqual([
-      200,
-      "INVALID_REQUEST",
-    ]);
+    expect((await gateway.hook()).status).toBe(200);
+    expect((await device.call("update.run")).error.code).toBe("INVALID_REQUEST");
     await gateway.lock({ origin: `https://${"a".repeat(9000)}.example` });
     expect((await gateway.api("unlock", { client: keysOf((await gateway.api("status")).locks)[0] })).released).toBe(1);
   });
@@ -137,13 +129,15 @@ test("the routes are behind the secret and its lock; the admin token works for a
   const gateway = await startGateway();
   const { adminToken } = JSON.parse(readFileSync(join(gateway.stateDir, "gateway.json"), "utf8"));
   const status = async (path, options) => (await gateway.http(`/gatewarden/${path}`, options)).status;
-  expect(
-    await Promise.all(["metrics", "api/status", "api/explain", "api/unlock", ""].map((path) => status(path))),
-  ).toEqual([401, 401, 401, 405, 200]);
-  const callers = [{}, { from }, { origin: "http://localhost" }, { headers: { host: "rebound.example" } }];
-  expect(await Promise.all(callers.map((caller) => status("api/status", { bearer: adminToken, ...caller })))).toEqual([
-    200, 401, 401, 401,
-  ]);
+  for (const path of ["metrics", "api/status", "api/explain"]) expect(await status(path), path).toBe(401);
+  expect(await status("api/unlock")).toBe(405);
+  expect(await status("")).toBe(200);
+
+  const asAdmin = (caller) => status("api/status", { bearer: adminToken, ...caller });
+  expect(await asAdmin({})).toBe(200);
+  expect(await asAdmin({ from })).toBe(401);
+  expect(await asAdmin({ origin: "http://localhost" })).toBe(401);
+  expect(await asAdmin({ headers: { host: "rebound.example" } })).toBe(401);
   expect(await gateway.tryConnect({ from, token: adminToken })).toBe("AUTH_TOKEN_MISMATCH");
   await times(8, () => status("metrics", { from, bearer: "wrong" }));
   expect(await status("api/status", { from, bearer: TOKEN })).toBe(429);
@@ -180,16 +174,17 @@ describe("the log", () => {
   });
 
   test("stays small under a flood of distinct clients, and says how much it left out", () => {
-    const [lines, clock] = [[], new ManualClock()];
+    const lines = [];
+    const clock = new ManualClock();
     const log = new EventLog((_level, message, fields) => lines.push({ message, ...fields }), clock);
     for (let index = 0; index < 100_000; index++)
       log.record({ type: "refusal", scope: "webhook", rule: "client", key: `key-${index}` });
     log.record({ type: "release", cause: "evicted", scope: "webhook", rule: "client", key: from });
     clock.advance(10_000);
-    expect([lines.length, ...lines.slice(-2)]).toMatchObject([
-      1002,
+    const refusalsWrittenOut = 1000;
+    expect(lines.slice(refusalsWrittenOut)).toMatchObject([
       { message: "lock table full; oldest lock released" },
-      { event: "refusal", count: 99_000 },
+      { event: "refusal", count: 100_000 - refusalsWrittenOut },
     ]);
   });
 

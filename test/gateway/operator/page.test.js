@@ -52,10 +52,8 @@ describe.skipIf(!CHROMIUM)("Chromium", () => {
     const { page, complaints, signIn, text } = await visit(`${gateway.url}/gatewarden`);
     await signIn(TOKEN);
     await expect.poll(() => text("locks")).toMatch(/203\.0\.113\.5\s+shared-secret\s+4m 59s/);
-    expect([await text("offenders"), await page.locator("svg.failures rect").count()]).toEqual([
-      expect.stringContaining(from),
-      1,
-    ]);
+    expect(await text("offenders")).toContain(from);
+    expect(await page.locator("svg.failures rect").count()).toBe(1);
 
     const tabTo = async (label) => {
       await times(
@@ -70,7 +68,8 @@ describe.skipIf(!CHROMIUM)("Chromium", () => {
     await expect.poll(() => text("result")).toContain(`${from} is limited`);
     await tabTo(`Unlock ${from}`);
     await expect.poll(() => text("locks")).toBe("Nobody is locked out.");
-    expect([await gateway.tryConnect({ from, token: TOKEN }), complaints]).toEqual(["ok", []]);
+    expect(await gateway.tryConnect({ from, token: TOKEN })).toBe("ok");
+    expect(complaints).toEqual([]);
   });
 
   test("on a phone nothing overflows, and a client's text stays text", async () => {
@@ -81,11 +80,9 @@ describe.skipIf(!CHROMIUM)("Chromium", () => {
     });
     await signIn(TOKEN);
     await expect.poll(() => text("locks")).toContain("<img src=x");
-    expect([
-      await page.evaluate(() => document.documentElement.scrollWidth),
-      await page.locator("main img").count(),
-      complaints,
-    ]).toEqual([360, 0, []]);
+    expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
+    expect(await page.locator("main img").count()).toBe(0);
+    expect(complaints).toEqual([]);
     expect((await gateway.http("/gatewarden/")).headers["content-security-policy"]).toMatch(
       /^default-src 'none'; (?!.*unsafe)/,
     );
@@ -100,8 +97,10 @@ describe.skipIf(!CHROMIUM)("Chromium", () => {
   });
 
   test("a page from another origin gets locked, while ours keeps working", async () => {
-    const [gateway, origin] = [await startGateway(), await otherSite()];
-    const [ours, theirs] = [await visit(`${gateway.url}/gatewarden/`), await visit(origin)];
+    const gateway = await startGateway();
+    const origin = await otherSite();
+    const ours = await visit(`${gateway.url}/gatewarden/`);
+    const theirs = await visit(origin);
     await ours.signIn(TOKEN);
     const guess = ([url, params]) =>
       new Promise((resolve) => {

@@ -9,7 +9,9 @@ import { startShield, startTap } from "../../../harness/shield.js";
 import { newToken } from "../../../src/guard/secret.ts";
 
 const from = "203.0.113.5";
-const [MISMATCH, LOCKED, STARTING] = ["AUTH_TOKEN_MISMATCH", "AUTH_RATE_LIMITED", "startup-sidecars"];
+const MISMATCH = "AUTH_TOKEN_MISMATCH";
+const LOCKED = "AUTH_RATE_LIMITED";
+const STARTING = "startup-sidecars";
 const UNREADABLE = { auth: { token: { source: "exec", id: "x" } }, hooks: { enabled: true, token: "${UNSET}" } };
 const failures = ({ events }) => events.filter(({ type }) => type === "failure").map(({ scope }) => scope);
 
@@ -29,30 +31,25 @@ test("ordinary guesses never reach the upstream, so our unlock is enough", async
     401: 20,
     429: 1,
   });
-  expect([(await shield.hook({ from })).status, failures(upstream)]).toEqual([429, []]);
+  expect((await shield.hook({ from })).status).toBe(429);
+  expect(failures(upstream)).toEqual([]);
   await shield.cli("unlock", from);
-  expect([
-    await shield.tryConnect({ from, token: TOKEN }),
-    (await shield.hook({ from })).status,
-    upstream.hooks[0].address,
-  ]).toEqual(["ok", 200, from]);
+  expect(await shield.tryConnect({ from, token: TOKEN })).toBe("ok");
+  expect((await shield.hook({ from })).status).toBe(200);
+  expect(upstream.hooks[0].address).toEqual(from);
 });
 
 test("a remote client stays remote, and a local one local", async () => {
   const { shield } = await setUp();
-  expect([
-    await shield.tryConnect({ from, token: TOKEN, device: newDevice() }),
-    await shield.tryConnect({ token: TOKEN, device: newDevice() }),
-  ]).toEqual(["PAIRING_REQUIRED", "ok"]);
+  expect(await shield.tryConnect({ from, token: TOKEN, device: newDevice() })).toBe("PAIRING_REQUIRED");
+  expect(await shield.tryConnect({ token: TOKEN, device: newDevice() })).toBe("ok");
   expect((await shield.rpc("status", {}, { headers: { host: "rebound.example" } })).status).toBe(403);
 });
 
 test("a proxy that names no client gets 403, on loopback too, but the local commands still work", async () => {
   const { shield } = await setUp({ trustedProxies: ["127.0.0.1"] });
-  expect([(await shield.rpc("health")).status, (await shield.api("status")).error.type]).toEqual([
-    403,
-    "proxy_attribution_required",
-  ]);
+  expect((await shield.rpc("health")).status).toBe(403);
+  expect((await shield.api("status")).error.type).toBe("proxy_attribution_required");
   expect(JSON.parse((await shield.cli("status", "--json")).stdout).upstream.reachable).toBe(true);
 });
 
@@ -60,11 +57,9 @@ test("it follows a changed secret, and never writes the file", async () => {
   const { upstream, shield } = await setUp();
   for (const each of [upstream, shield]) each.edit({ auth: { token: "new" } });
   const text = readFileSync(shield.configPath, "utf8");
-  expect([
-    await shield.tryConnect({ from, token: "new" }),
-    await shield.tryConnect({ from, token: TOKEN }),
-    failures(upstream),
-  ]).toEqual(["ok", MISMATCH, []]);
+  expect(await shield.tryConnect({ from, token: "new" })).toBe("ok");
+  expect(await shield.tryConnect({ from, token: TOKEN })).toBe(MISMATCH);
+  expect(failures(upstream)).toEqual([]);
   await shield.close();
   expect(readFileSync(shield.configPath, "utf8")).toBe(text);
 });
@@ -89,11 +84,9 @@ describe("while an address is locked", () => {
       { ...paired, token: "wrong" },
     ];
     const flood = () => atOnce(60, (index) => shield.tryConnect({ from, ...kinds[index % kinds.length] }));
-    expect([tally(await flood()), (await shield.rpc("health", {}, { from })).status, tap.connections]).toEqual([
-      { [LOCKED]: 60 },
-      429,
-      before,
-    ]);
+    expect(tally(await flood())).toEqual({ [LOCKED]: 60 });
+    expect((await shield.rpc("health", {}, { from })).status).toBe(429);
+    expect(tap.connections).toEqual(before);
 
     for (const shown of [
       paired,
@@ -101,7 +94,9 @@ describe("while an address is locked", () => {
       { device: paired.device, token: paired.deviceToken, password: "wrong" },
     ]) {
       const [, socket] = await Promise.all([flood(), shield.persist({ from, ...shown })]);
-      expect([socket.code, socket.tries, (await socket.call("status")).ok]).toEqual(["ok", 2, true]);
+      expect(socket.code).toBe("ok");
+      expect(socket.tries).toBe(2);
+      expect((await socket.call("status")).ok).toBe(true);
     }
     expect(tap.connections).toBe(before + 3);
   });
@@ -112,7 +107,8 @@ describe("while an address is locked", () => {
     await shield.lock({ from });
     const before = tap.connections;
     await times(30, () => shield.tryConnect({ from, device: newDevice(), deviceToken: newToken() }));
-    expect([(await shield.persist({ from, ...paired })).code, tap.connections - before]).toEqual(["ok", 1]);
+    expect((await shield.persist({ from, ...paired })).code).toBe("ok");
+    expect(tap.connections - before).toBe(1);
   });
 
   test("known device tokens are kept across restarts, as digests only", async () => {
@@ -175,16 +171,15 @@ test.each([
   ["a guess on an unusual path", () => ({ token: "wrong", path: "/any/where?x=1" }), MISMATCH, ["shared-secret"]],
 ])("%s is charged as it should be", async (_name, credentials, code, charged) => {
   const { shield } = await setUp();
-  expect([await shield.tryConnect({ from, ...credentials(await shield.paired()) }), failures(shield)]).toEqual([
-    code,
-    charged,
-  ]);
+  expect(await shield.tryConnect({ from, ...credentials(await shield.paired()) })).toEqual(code);
+  expect(failures(shield)).toEqual(charged);
 });
 
 test("a device that was paired before the shield gets in free", async () => {
   const { upstream, shield } = await setUp();
   const { device, deviceToken } = await upstream.paired();
-  expect([await shield.tryConnect({ from, device, token: deviceToken }), failures(shield)]).toEqual(["ok", []]);
+  expect(await shield.tryConnect({ from, device, token: deviceToken })).toBe("ok");
+  expect(failures(shield)).toEqual([]);
 });
 
 test("a watch connects through it, and its wrong tokens and challenges are counted", async () => {
@@ -197,7 +192,8 @@ test("a watch connects through it, and its wrong tokens and challenges are count
         bootstrapToken: token,
       })
     ).status;
-  expect([await attempt("wrong"), await attempt(await bootstrapToken(await upstream.admin()))]).toEqual([401, 200]);
+  expect(await attempt("wrong")).toBe(401);
+  expect(await attempt(await bootstrapToken(await upstream.admin()))).toBe(200);
   expect(failures(shield)).toEqual(["watch-challenge", "bootstrap-token", "watch-challenge"]);
 });
 
@@ -206,20 +202,16 @@ test("secrets that it cannot read are counted from the upstream's verdict, ten a
     { config: UNREADABLE },
     { config: { auth: { rateLimit: { maxAttempts: 1000 } } } },
   );
-  expect([
-    await shield.tryConnect({ from, token: TOKEN }),
-    (await shield.rpc("health", {}, { from })).status,
-    (await shield.hook({ from })).status,
-  ]).toEqual(["ok", 200, 200]);
+  expect(await shield.tryConnect({ from, token: TOKEN })).toBe("ok");
+  expect((await shield.rpc("health", {}, { from })).status).toBe(200);
+  expect((await shield.hook({ from })).status).toBe(200);
   await times(4, () => shield.tryConnect({ from, token: "wrong" }));
   expect(
     tally((await atOnce(100, () => shield.rpc("health", {}, { from, bearer: "wrong" }))).map(({ status }) => status)),
   ).toEqual({ 401: 6, 429: 94 });
   await atOnce(100, () => shield.hook({ from, bearer: "wrong" }));
-  expect([tally(failures(upstream)), (await shield.hook({ from })).status]).toEqual([
-    { "shared-secret": 10, webhook: 20 },
-    429,
-  ]);
+  expect(tally(failures(upstream))).toEqual({ "shared-secret": 10, webhook: 20 });
+  expect((await shield.hook({ from })).status).toBe(429);
 });
 
 test("a lock of the upstream's own shows in explain and unlock", async () => {
@@ -240,18 +232,14 @@ describe("an outage", () => {
     tap.set("down");
     await expect.poll(() => shield.logs.at(-1).msg).toBe("upstream does not answer");
     const refused = await shield.connect({ from, token: "wrong" });
-    expect([refused.error.retryAfterMs, await refused.closed]).toEqual([
-      500,
-      { code: 1013, reason: "gateway starting" },
-    ]);
+    expect(refused.error.retryAfterMs).toBe(500);
+    expect(await refused.closed).toEqual({ code: 1013, reason: "gateway starting" });
     expect((await shield.api("status")).upstream.reachable).toBe(false);
     expect(tally(await times(30, () => shield.tryConnect({ from, token: "wrong" })))).toEqual({ [STARTING]: 30 });
-    const answers = [
-      await shield.hook({ from, bearer: "wrong" }),
-      await shield.rpc("health", {}, { from, bearer: "wrong" }),
-      await shield.http("/gatewarden/"),
-    ];
-    expect([answers.map(({ status }) => status), failures(shield)]).toEqual([[503, 503, 200], []]);
+    expect((await shield.hook({ from, bearer: "wrong" })).status).toBe(503);
+    expect((await shield.rpc("health", {}, { from, bearer: "wrong" })).status).toBe(503);
+    expect((await shield.http("/gatewarden/")).status).toBe(200);
+    expect(failures(shield)).toEqual([]);
     tap.set("up");
     await expect.poll(() => shield.tryConnect({ from, token: TOKEN })).toBe("ok");
     expect(shield.logs.filter(({ msg }) => msg.startsWith("upstream")).map(({ level }) => level)).toEqual([
@@ -264,7 +252,8 @@ describe("an outage", () => {
     const { tap, shield } = await setUp();
     await expect.poll(() => tap.connections).toBe(1);
     tap.mode = "frozen";
-    const [connecting, requesting] = [shield.tryConnect({ from, token: TOKEN }), shield.hook({ from })];
+    const connecting = shield.tryConnect({ from, token: TOKEN });
+    const requesting = shield.hook({ from });
     await expect.poll(() => tap.connections).toBe(3);
     shield.clock.advance(5000);
     expect(await connecting).toBe(STARTING);
@@ -277,10 +266,8 @@ describe("an outage", () => {
     const { shield } = await setUp();
     const admin = await shield.admin();
     await admin.ask("gateway.restart.request");
-    expect([await admin.closed, (await admin.event("shutdown")).reason]).toEqual([
-      { code: 1012, reason: "service restart" },
-      "gateway restarting",
-    ]);
+    expect(await admin.closed).toEqual({ code: 1012, reason: "service restart" });
+    expect((await admin.event("shutdown")).reason).toBe("gateway restarting");
   });
 });
 
@@ -326,8 +313,6 @@ test("a guess that has gone up is counted even if its sender hangs up at once", 
 test("it says so when the upstream has not taken up the file's secret", async () => {
   const { shield } = await setUp();
   shield.edit({ auth: { token: "new" } });
-  expect([await shield.tryConnect({ from, token: "new" }), shield.logs.at(-1).msg]).toEqual([
-    MISMATCH,
-    expect.stringContaining("restart OpenClaw"),
-  ]);
+  expect(await shield.tryConnect({ from, token: "new" })).toBe(MISMATCH);
+  expect(shield.logs.at(-1).msg).toContain("restart OpenClaw");
 });

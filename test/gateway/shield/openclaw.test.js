@@ -53,12 +53,14 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
         "--token",
         TOKEN,
       ]).exited;
-      expect([code, JSON.parse(stdout).ok]).toEqual([0, true]);
+      expect(code).toBe(0);
+      expect(JSON.parse(stdout).ok).toBe(true);
     }
   });
 
   test("a remote device pairs, and the official client gets in on its token during a flood from its locked address", async () => {
-    const [shield, from] = [await shielded(), "203.0.113.10"];
+    const shield = await shielded();
+    const from = "203.0.113.10";
     const asking = { from, token: TOKEN, device: newDevice(), scopes: ["operator.read"] };
     expect(await shield.tryConnect(asking)).toBe("PAIRING_REQUIRED");
     expect(await approveAll()).toMatchObject([{ remoteIp: from }]);
@@ -68,11 +70,9 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
       atOnce(100, () => shield.tryConnect({ from, token: "wrong" })),
       shield.persist({ ...asking, token: deviceToken, deviceToken }),
     ]);
-    expect([tally(flood), device.code, await direct.tryConnect({ from, token: TOKEN })]).toEqual([
-      { [LOCKED]: 100 },
-      "ok",
-      "ok",
-    ]);
+    expect(tally(flood)).toEqual({ [LOCKED]: 100 });
+    expect(device.code).toBe("ok");
+    expect(await direct.tryConnect({ from, token: TOKEN })).toBe("ok");
 
     const local = await shielded({
       config: readFileSync(openclaw.configPath, "utf8").replace(
@@ -87,7 +87,8 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
   });
 
   test("our refusals of a connect are its own, field for field", async () => {
-    const [shield, ours] = [await shielded(), await startGateway()];
+    const shield = await shielded();
+    const ours = await startGateway();
     const cases = [
       { token: "wrong" },
       { token: "wrong", device: newDevice() },
@@ -134,16 +135,15 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
       await times(10, () =>
         shield.http(path, { from, bearer: "wrong", method: path === "/tools/invoke" ? "POST" : "GET" }),
       );
-      expect([
-        path,
-        await shield.tryConnect({ from, token: TOKEN }),
-        await direct.tryConnect({ from, token: TOKEN }),
-      ]).toEqual([path, LOCKED, "ok"]);
+      expect(path).toEqual(path);
+      expect(await shield.tryConnect({ from, token: TOKEN })).toBe(LOCKED);
+      expect(await direct.tryConnect({ from, token: TOKEN })).toBe("ok");
     }
   });
 
   test("nothing that a page can send without a preflight locks its visitor, here or upstream", async () => {
-    const [shield, from] = [await shielded(), "203.0.113.13"];
+    const shield = await shielded();
+    const from = "203.0.113.13";
     const paths = [
       "/__openclaw__/assistant-media",
       "/api/nodes/watch/challenge",
@@ -183,7 +183,8 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
   });
 
   test("hooks and streamed HTTP pass, and a locked sender's right token does not", async () => {
-    const [shield, from] = [await shielded(), "203.0.113.11"];
+    const shield = await shielded();
+    const from = "203.0.113.11";
     const body = { model: "openclaw", stream: true, messages: [{ role: "user", content: "say(streamed)" }] };
     const streamed = await shield.http("/v1/chat/completions", {
       from,
@@ -191,10 +192,8 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
       body,
       headers: { "content-type": "application/json" },
     });
-    expect([streamed.headers["content-type"], streamed.text]).toEqual([
-      expect.stringContaining("event-stream"),
-      expect.stringMatching(/streamed.*\[DONE\]/s),
-    ]);
+    expect(streamed.headers["content-type"]).toContain("event-stream");
+    expect(streamed.text).toMatch(/streamed.*\[DONE\]/s);
     const hook = (options) => shield.hook({ from, body: { text: "hello", mode: "next-heartbeat" }, ...options });
     expect((await hook()).json).toMatchObject({ ok: true });
     await times(20, () => hook({ bearer: "wrong" }));
@@ -202,7 +201,8 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
   });
 
   test("its write budget shows through, and the embedded gateway's refusals match it", async () => {
-    const [theirs, ours] = [await (await shielded()).admin(), await (await startGateway()).admin()];
+    const theirs = await (await shielded()).admin();
+    const ours = await (await startGateway()).admin();
     const shape = ({ error }) => ({
       ...error,
       retryAfterMs: error.retryAfterMs > 0,
@@ -230,7 +230,8 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
         retry(() => theirs.call(method, { invalid: true }), { onWait: () => waits.push(method) }),
       ),
     );
-    expect([waits, replies.map(({ error }) => error.code)]).toEqual([methods, methods.map(() => "INVALID_REQUEST")]);
+    expect(waits).toEqual(methods);
+    expect(replies.map(({ error }) => error.code)).toEqual(methods.map(() => "INVALID_REQUEST"));
   });
 
   test("our translator prompts, lists, loads, asks permission and cancels", async () => {
@@ -239,10 +240,8 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
     );
     await ours.initialize();
     const sessionId = await ours.newSession();
-    expect([await ours.prompt(sessionId, "say(hello)"), ours.said()]).toEqual([
-      { stopReason: "end_turn" },
-      "echo: hello",
-    ]);
+    expect(await ours.prompt(sessionId, "say(hello)")).toEqual({ stopReason: "end_turn" });
+    expect(ours.said()).toBe("echo: hello");
     await ours.ask("session/close", { sessionId });
     expect((await ours.ask("session/list", {})).sessions).toContainEqual(expect.objectContaining({ sessionId }));
     await ours.open("load", sessionId);
@@ -270,10 +269,8 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
       openclaw.command(["acp", "--url", `ws://127.0.0.1:${(await shielded()).port}`, "--token", TOKEN]),
     );
     await theirs.initialize();
-    expect([await theirs.prompt(await theirs.newSession(), "say(hi)"), theirs.said()]).toEqual([
-      { stopReason: "end_turn" },
-      "echo: hi",
-    ]);
+    expect(await theirs.prompt(await theirs.newSession(), "say(hi)")).toEqual({ stopReason: "end_turn" });
+    expect(theirs.said()).toBe("echo: hi");
     const results = await atOnce(250, () => theirs.newSession().catch((error) => error));
     expect(retryAfterMs(results.find((result) => result instanceof Error))).toBeGreaterThan(0);
   });
@@ -289,15 +286,14 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
       "--state-dir",
       scratch(),
     ]);
-    expect([code, stdout]).toEqual([
-      0,
-      expect.stringMatching(/trusts the shield.*2026\.9\.6, which the shield is tested with/s),
-    ]);
+    expect(code).toBe(0);
+    expect(stdout).toMatch(/trusts the shield.*2026\.9\.6, which the shield is tested with/s);
   });
 
   test.skipIf(!NGINX)("nginx: its CLI and our translator work through TLS and the shield", async () => {
     const { proxy } = await behindNginx();
-    const [url, env] = [`wss://localhost:${proxy.port}`, { NODE_EXTRA_CA_CERTS: proxy.cert }];
+    const url = `wss://localhost:${proxy.port}`;
+    const env = { NODE_EXTRA_CA_CERTS: proxy.cert };
     expect(
       (await openclaw.command(["gateway", "call", "health", "--url", url, "--token", TOKEN], env).exited).code,
     ).toBe(0);
@@ -308,16 +304,15 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
     const sessionId = await ours.newSession();
     await expect(ours.prompt(sessionId, "say(remote)")).rejects.toThrow("pairing required");
     await approveAll();
-    expect([await ours.prompt(sessionId, "say(remote)"), ours.said()]).toEqual([
-      { stopReason: "end_turn" },
-      "echo: remote",
-    ]);
+    expect(await ours.prompt(sessionId, "say(remote)")).toEqual({ stopReason: "end_turn" });
+    expect(ours.said()).toBe("echo: remote");
   });
 
   test.skipIf(!NGINX || !CHROMIUM)(
     "Chromium: the Control UI pairs and chats through nginx and the shield",
     async () => {
-      const [{ shield, proxy }, browser] = [await behindNginx(), await launchBrowser()];
+      const { shield, proxy } = await behindNginx();
+      const browser = await launchBrowser();
       atEnd(() => browser.close());
       const page = await browser.newPage({ ignoreHTTPSErrors: true });
       await page.goto(`https://localhost:${proxy.port}/#token=${TOKEN}`);
@@ -333,7 +328,8 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
   );
 
   test("while it restarts clients are told to wait, and then get in", async () => {
-    const [shield, from] = [await shielded(), "203.0.113.12"];
+    const shield = await shielded();
+    const from = "203.0.113.12";
     const admin = await shield.admin();
     await admin.ask("gateway.restart.request", { reason: "test", skipDeferral: true });
     expect((await admin.closed).code).toBe(1012);
@@ -344,6 +340,7 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
         interval: 200,
       })
       .toBe(true);
-    expect([[...codes], shield.events]).toEqual([["startup-sidecars", "ok"], []]);
+    expect([...codes]).toEqual(["startup-sidecars", "ok"]);
+    expect(shield.events).toEqual([]);
   });
 });

@@ -17,7 +17,8 @@ const from = "203.0.113.5";
 const MIB = 2 ** 20;
 
 async function setUp(config) {
-  const [seen, sockets] = [[], []];
+  const seen = [];
+  const sockets = [];
   const server = createServer(async (req, res) => {
     if (req.url === "/stream") return void req.pipe(res);
     seen.push({ url: req.url, headers: req.headers, body: Buffer.concat(await req.toArray()).toString() });
@@ -82,11 +83,9 @@ test("the upstream hears of one client, whatever headers were sent, and of no cr
     ]);
     expect(got).toMatchObject({ "x-forwarded-for": from, "x-kept": "yes", host: `127.0.0.1:${shield.port}` });
   }
-  expect([seen[0].url, answer.text, answer.headers["set-cookie"]]).toEqual([
-    "/any/route?a=%20b",
-    "upstream",
-    ["a=1", "b=2"],
-  ]);
+  expect(seen[0].url).toBe("/any/route?a=%20b");
+  expect(answer.text).toBe("upstream");
+  expect(answer.headers["set-cookie"]).toEqual(["a=1", "b=2"]);
 });
 
 test("a request cannot be smuggled in a body, or behind a refused upgrade", async () => {
@@ -137,7 +136,8 @@ test("unknown params, frames and close codes pass unchanged", async () => {
     params: { novel: 1, maxProtocol: 9 },
     client: { id: "future-app" },
   });
-  expect([client.frames[0].payload.novel, seen[1].connect.params.novel]).toEqual([true, 1]);
+  expect(client.frames[0].payload.novel).toBe(true);
+  expect(seen[1].connect.params.novel).toBe(1);
   sockets[0].on("message", (data, binary) => sockets[0].send(data, { binary }));
   client.ws.send(Buffer.alloc(MIB, 255));
   expect((await client.frame(({ binary }) => binary)).binary.equals(Buffer.alloc(MIB, 255))).toBe(true);
@@ -186,11 +186,11 @@ test.each([
   "/__openclaw__/cap/x//host/hooks/wake",
 ])("a guess at %s is counted, and stays here", async (path) => {
   const { shield, seen, counted } = await setUp({ gateway: { controlUi: { basePath: "/ui/" } } });
-  expect([
+  expect(
     (await shield.http(path, { from, method: "POST", headers: { authorization: "\xa0bEARER wrong" } })).status,
-    counted(),
-    seen,
-  ]).toEqual([401, 1, []]);
+  ).toBe(401);
+  expect(counted()).toBe(1);
+  expect(seen).toEqual([]);
 });
 
 test("so is one in the media route's query", async () => {
@@ -200,17 +200,17 @@ test("so is one in the media route's query", async () => {
     async (index) =>
       (await shield.http(`/__openclaw__/assistant-media?token=${index ? TOKEN : "wrong"}`, { from })).status,
   );
-  expect([statuses, counted(), seen.length]).toEqual([[401, 200], 1, 1]);
+  expect(statuses).toEqual([401, 200]);
+  expect(counted()).toBe(1);
+  expect(seen).toHaveLength(1);
 });
 
 test("a probe loses any bearer but the secret, and under a lock that too", async () => {
   const { shield, seen, counted } = await setUp();
   for (const bearer of [TOKEN, ...Array(10).fill("wrong"), TOKEN])
     expect((await shield.http("/readyz", { from, bearer })).status).toBe(200);
-  expect([seen.map(({ headers }) => headers.authorization), counted()]).toEqual([
-    [`Bearer ${TOKEN}`, ...Array(11).fill(undefined)],
-    10,
-  ]);
+  expect(seen.map(({ headers }) => headers.authorization)).toEqual([`Bearer ${TOKEN}`, ...Array(11).fill(undefined)]);
+  expect(counted()).toBe(10);
 });
 
 test("polling a probe with the secret clears nothing", async () => {
@@ -225,32 +225,30 @@ test("polling a probe with the secret clears nothing", async () => {
 test("what could be a device token is counted from the verdict, and not forwarded under a lock", async () => {
   const { shield, seen } = await setUp();
   const answers = await times(12, () => shield.http("/control-ui-config.json", { from, bearer: newToken() }));
-  expect([tally(answers.map(({ status }) => status)), seen.length]).toEqual([{ 401: 10, 429: 2 }, 10]);
+  expect(tally(answers.map(({ status }) => status))).toEqual({ 401: 10, 429: 2 });
+  expect(seen).toHaveLength(10);
 });
 
 test("a plugin's own bearer passes free; one that the gateway refuses is counted; under a lock none goes up", async () => {
   const { shield, seen, counted } = await setUp();
   const status = async (path, bearer) => (await shield.http(`/plugin/${path}`, { from, bearer })).status;
-  expect([
-    await status("accepts", "own"),
-    await status("refuses", "own"),
-    await status("gateway-auth", TOKEN),
-    counted(),
-  ]).toEqual([200, 401, 200, 0]);
+  expect(await status("accepts", "own")).toBe(200);
+  expect(await status("refuses", "own")).toBe(401);
+  expect(await status("gateway-auth", TOKEN)).toBe(200);
+  expect(counted()).toBe(0);
   expect(seen[0].headers.authorization).toBe("Bearer own");
   await times(10, () => status("gateway-auth", "wrong"));
-  expect([counted(), await status("gateway-auth", TOKEN), await status("gateway-auth", "wrong"), seen.length]).toEqual([
-    10, 429, 429, 13,
-  ]);
+  expect(counted()).toBe(10);
+  expect(await status("gateway-auth", TOKEN)).toBe(429);
+  expect(await status("gateway-auth", "wrong")).toBe(429);
+  expect(seen).toHaveLength(13);
 });
 
 test("a bearer of Unicode white space is a guess, as it is upstream", async () => {
   const { shield, seen, counted } = await setUp();
-  expect([(await shield.http("/v1/models", { from, bearer: "\xe2\x80\x83" })).status, counted(), seen]).toEqual([
-    401,
-    1,
-    [],
-  ]);
+  expect((await shield.http("/v1/models", { from, bearer: "\xe2\x80\x83" })).status).toBe(401);
+  expect(counted()).toBe(1);
+  expect(seen).toEqual([]);
 });
 
 test("twenty upgrades at once to a new plugin path are all tunnelled", async () => {
@@ -261,7 +259,7 @@ test("twenty upgrades at once to a new plugin path are all tunnelled", async () 
   await expect.poll(() => tunnels.filter(({ text }) => text.endsWith("hello")).length).toBe(20);
 });
 
-test("a locked client can load a page's worth of open routes, and no more", async () => {
+test("a locked client can load 300 open routes, which is a page's worth, and no more", async () => {
   const { shield } = await setUp();
   await shield.lock({ from });
   expect(tally((await times(310, () => shield.http("/assets/app.js", { from }))).map(({ status }) => status))).toEqual({

@@ -131,11 +131,11 @@ test("behind a trusted proxy one client holds 256 slow uploads and no more, and 
   await expect.poll(() => reached.length).toBe(256);
   expect(await upload().end("{}").answered).toMatchObject({ statusCode: 503, headers: { "retry-after": "1" } });
   upload({ "x-forwarded-for": "203.0.113.6" }).end("{}");
-  await expect.poll(() => reached.length).toBe(257);
+  await expect.poll(() => reached.length).toBe(256 + 1);
   uploads[0].destroy();
   await quiet();
   upload().end("{}");
-  await expect.poll(() => reached.length).toBe(258);
+  await expect.poll(() => reached.length).toBe(256 + 2);
 });
 
 test.each([

@@ -5,7 +5,9 @@ import { startGateway } from "../../../../harness/gateway.js";
 import { officialClient } from "../../../../harness/official-client.js";
 
 const from = "203.0.113.5";
-const [READ, PAIRING, WRITE] = ["operator.read", "operator.pairing", "operator.write"];
+const READ = "operator.read";
+const PAIRING = "operator.pairing";
+const WRITE = "operator.write";
 const REMOVED = { code: 4001, reason: "device removed" };
 
 test("the official client pairs, reconnects on its token alone, and gets in while its address is locked", async () => {
@@ -14,7 +16,8 @@ test("the official client pairs, reconnects on its token alone, and gets in whil
   expect((await officialClient(gateway.port, { ...own, token: TOKEN })).hello.auth.deviceToken).toMatch(/^[\w-]{43}$/);
   await gateway.lock();
   const { hello, client } = await officialClient(gateway.port, own);
-  expect([hello.auth.method, (await client.request("status", {})).pid]).toEqual(["device-token", process.pid]);
+  expect(hello.auth.method).toBe("device-token");
+  expect((await client.request("status", {})).pid).toEqual(process.pid);
   expect(await gateway.tryConnect({ token: TOKEN })).toBe("AUTH_RATE_LIMITED");
 });
 
@@ -97,10 +100,8 @@ describe("pairing", () => {
   test("a token works only with its own device's proof", async () => {
     const gateway = await startGateway();
     const { deviceToken } = await gateway.paired();
-    expect([
-      await gateway.tryConnect({ deviceToken }),
-      await gateway.tryConnect({ deviceToken, device: newDevice() }),
-    ]).toEqual(["DEVICE_IDENTITY_REQUIRED", "AUTH_DEVICE_TOKEN_MISMATCH"]);
+    expect(await gateway.tryConnect({ deviceToken })).toBe("DEVICE_IDENTITY_REQUIRED");
+    expect(await gateway.tryConnect({ deviceToken, device: newDevice() })).toBe("AUTH_DEVICE_TOKEN_MISMATCH");
   });
 });
 
@@ -109,13 +110,12 @@ test.each(["device.token.rotate", "device.token.revoke", "device.pair.remove"])(
   async (method) => {
     const gateway = await startGateway();
     const paired = await gateway.paired();
-    const [own, other] = [await gateway.connect(paired), await gateway.connect(await gateway.paired())];
+    const own = await gateway.connect(paired);
+    const other = await gateway.connect(await gateway.paired());
     expect(await other.ask(method, { deviceId: paired.device.id, role: "operator" })).not.toHaveProperty("token");
-    expect([await own.closed, await gateway.tryConnect(paired), (await other.call("health")).ok]).toEqual([
-      REMOVED,
-      "AUTH_DEVICE_TOKEN_MISMATCH",
-      true,
-    ]);
+    expect(await own.closed).toEqual(REMOVED);
+    expect(await gateway.tryConnect(paired)).toBe("AUTH_DEVICE_TOKEN_MISMATCH");
+    expect((await other.call("health")).ok).toBe(true);
     expect(await gateway.tryConnect({ from, token: TOKEN, device: paired.device })).toBe(
       method.endsWith("rotate") ? "ok" : "PAIRING_REQUIRED",
     );
@@ -131,17 +131,17 @@ test("a device that rotates its own token gets the new one before it is closed",
     role: "operator",
     scopes: [READ],
   });
-  const codes = [
-    await gateway.tryConnect({ ...paired, deviceToken: token, scopes: [READ] }),
-    await gateway.tryConnect({ ...paired, deviceToken: token }),
-  ];
-  expect([await own.closed, ...codes]).toEqual([REMOVED, "ok", "AUTH_SCOPE_MISMATCH"]);
+  expect(await own.closed).toEqual(REMOVED);
+  expect(await gateway.tryConnect({ ...paired, deviceToken: token, scopes: [READ] })).toBe("ok");
+  expect(await gateway.tryConnect({ ...paired, deviceToken: token })).toBe("AUTH_SCOPE_MISMATCH");
 });
 
 test("nobody approves, rotates, revokes or mints more than they hold", async () => {
   const gateway = await startGateway();
   const clerkDevice = await gateway.paired({ scopes: [PAIRING, READ] });
-  const [clerk, admin, boss] = [await gateway.connect(clerkDevice), await gateway.admin(), await gateway.paired()];
+  const clerk = await gateway.connect(clerkDevice);
+  const admin = await gateway.admin();
+  const boss = await gateway.paired();
   const request = async (options) => ({
     requestId: (await gateway.connect({ from, token: TOKEN, device: newDevice(), ...options })).error.details.requestId,
   });
@@ -156,8 +156,10 @@ test("nobody approves, rotates, revokes or mints more than they hold", async () 
     ["device.pair.remove", { deviceId: boss.device.id }],
     ["device.pair.setupCode", {}],
   ];
-  for (const [method, params] of attempts)
-    expect([method, (await clerk.call(method, params)).error?.code]).toEqual([method, "FORBIDDEN"]);
+  for (const [method, params] of attempts) {
+    expect(method).toEqual(method);
+    expect((await clerk.call(method, params)).error?.code).toBe("FORBIDDEN");
+  }
   expect((await clerk.call("device.pair.approve", await request({ scopes: [READ] }))).ok).toBe(true);
   expect((await admin.call("device.token.rotate", attempts[4][1])).error.message).toBe(
     "the device is not approved for operator.write",
@@ -177,7 +179,8 @@ describe("a setup code", () => {
     ],
   ])("is spent once when twenty %s race", async (_name, makeSource) => {
     const gateway = await startGateway();
-    const [token, device] = [await bootstrapToken(await gateway.admin()), makeSource()];
+    const token = await bootstrapToken(await gateway.admin());
+    const device = makeSource();
     const codes = await atOnce(20, (index) =>
       gateway.tryConnect({ ...NODE, from: `203.0.113.${index}`, device: device(), bootstrapToken: token }),
     );
@@ -213,7 +216,8 @@ describe("a setup code", () => {
     });
     expect(await gateway.tryConnect({ ...asking, device: newDevice() })).toBe(INVALID);
     await admin.ask("device.pair.approve", { requestId: details.requestId });
-    expect([await gateway.tryConnect(asking), await gateway.tryConnect(asking)]).toEqual(["ok", INVALID]);
+    expect(await gateway.tryConnect(asking)).toBe("ok");
+    expect(await gateway.tryConnect(asking)).toBe(INVALID);
   });
 
   test("gives a phone an operator token within its profile, and nobody more, not even on loopback", async () => {
@@ -229,7 +233,9 @@ describe("a setup code", () => {
           bootstrapToken: await bootstrapToken(admin, { bootstrapProfile }),
         })
       ).hello.auth.deviceTokens?.[0].scopes.includes("operator.admin");
-    expect([await phone(undefined), await phone("limited"), await phone("node")]).toEqual([true, false, undefined]);
+    expect(await phone(undefined)).toBe(true);
+    expect(await phone("limited")).toBe(false);
+    expect(await phone("node")).toBeUndefined();
     expect(
       await gateway.tryConnect({
         device: newDevice(),
@@ -243,7 +249,8 @@ test("the devices command lists, approves, rejects, revokes and makes setup code
   const gateway = await startGateway();
   const asking = { from, token: TOKEN, device: newDevice(), client: { displayName: "lap\u001b[2Jtop" } };
   const requestOf = async (options) => (await gateway.connect(options)).error.details.requestId;
-  const [approved, rejected] = [await requestOf(asking), await requestOf({ ...asking, device: newDevice() })];
+  const approved = await requestOf(asking);
+  const rejected = await requestOf({ ...asking, device: newDevice() });
   expect((await gateway.cli("devices", "list")).stdout).toMatch(
     new RegExp(`${approved} +${asking.device.id.slice(0, 12)} +lap\\\\u001b\\[2Jtop +${from}`),
   );
@@ -272,7 +279,8 @@ test("a node that asks for an operator's scopes gets none, and its setup code do
   const asking = { ...greedy, from, device: newDevice(), bootstrapToken: await bootstrapToken(admin) };
   const { code, error } = await gateway.connect(asking);
   await admin.ask("device.pair.reject", { requestId: error.details.requestId });
-  expect([code, await gateway.tryConnect(asking)]).toEqual(["PAIRING_REQUIRED", "AUTH_BOOTSTRAP_TOKEN_INVALID"]);
+  expect(code).toBe("PAIRING_REQUIRED");
+  expect(await gateway.tryConnect(asking)).toBe("AUTH_BOOTSTRAP_TOKEN_INVALID");
 });
 
 test("revoking a device voids the setup code that it still holds", async () => {
@@ -305,10 +313,8 @@ test("a node calls a module's node methods with what has been approved, which a 
   const admin = await gateway.admin();
   const node = await approvedNode(gateway, admin, ["system.run"]);
   const connected = await gateway.connect({ ...node, params: { caps: ["camera"], commands: ["system.run"] } });
-  expect([await connected.ask("mine"), (await admin.call("mine")).ok]).toEqual([
-    { caps: [], commands: ["system.run"], permissions: {} },
-    false,
-  ]);
+  expect(await connected.ask("mine")).toEqual({ caps: [], commands: ["system.run"], permissions: {} });
+  expect((await admin.call("mine")).ok).toBe(false);
   await gateway.tryConnect({ ...node, params: { caps: ["camera"] } });
   const clerk = await gateway.connect({ token: TOKEN, scopes: [PAIRING] });
   expect((await clerk.call("node.pair.approve", (await clerk.ask("node.pair.list")).pending[0])).error.code).toBe(

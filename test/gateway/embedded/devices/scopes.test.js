@@ -15,11 +15,9 @@ const LOCKED = "AUTH_RATE_LIMITED";
 /** For each scope: one request that it counts, and whether its flow still works. */
 async function flows(gateway) {
   const admin = await gateway.admin();
-  const [operator, newNode, oldNode] = [
-    await gateway.paired(),
-    await gateway.paired(NODE),
-    await approvedNode(gateway, admin),
-  ];
+  const operator = await gateway.paired();
+  const newNode = await gateway.paired(NODE);
+  const oldNode = await approvedNode(gateway, admin);
   let asks = 0;
   async function askForMore() {
     const commands = ["a", `new-${++asks}`];
@@ -52,8 +50,10 @@ test.each(["shared-secret", "device-token", "bootstrap-token", "node-pairing", "
     await times(9, all[locked].spend);
     expect(gateway.events.some(({ type }) => type === "lock")).toBe(false);
     await all[locked].spend();
-    for (const [scope, { works }] of Object.entries(all))
-      expect([scope, await works()]).toEqual([scope, scope !== locked]);
+    for (const [scope, { works }] of Object.entries(all)) {
+      expect(scope).toEqual(scope);
+      expect(await works()).toEqual(scope !== locked);
+    }
     gateway.clock.advance(300_000);
     expect(await all[locked].works()).toBe(true);
   },
@@ -79,7 +79,8 @@ test("over every mix of credentials and locks, each failed comparison is charged
 
   function model({ token: given, password, deviceToken, bootstrap, scopes, locks }) {
     const token = given === deviceToken ? undefined : given;
-    const [asDevice, secret] = [deviceToken ?? token, token ?? password];
+    const asDevice = deviceToken ?? token;
+    const secret = token ?? password;
     const deviceResult =
       asDevice !== own ? (deviceToken ? "wrong" : "free") : scopes[0] === "operator.read" ? "match" : "free";
     const knownNotSecret = secret === own && asDevice === own && !locks.includes("device-token");
@@ -133,7 +134,8 @@ test("a client that is locked in every scope it tries costs no signature check",
     { device: newDevice() },
   ])
     expect(await gateway.tryConnect({ from, ...options })).toBe(LOCKED);
-  expect([before > 0, crypto.signatureChecks - before]).toEqual([true, 0]);
+  expect(before > 0).toBe(true);
+  expect(crypto.signatureChecks - before).toBe(0);
 });
 
 test("a node limited for reapproval connects with what it has, from any address; a repeat is free", async () => {
@@ -192,7 +194,8 @@ describe("a watch", () => {
     const open = poll();
     await times(3, () => admin.ask("health"));
     await admin.ask("device.token.revoke", { deviceId: watch.device.id, role: "node" });
-    expect([(await open).status, (await poll()).status]).toEqual([401, 401]);
+    expect((await open).status).toBe(401);
+    expect((await poll()).status).toBe(401);
   });
 
   test("a nonce works once, for a minute, for its address, and only the latest eight do", async () => {
@@ -202,15 +205,13 @@ describe("a watch", () => {
     const stale = await watchChallenge(gateway, from);
     gateway.clock.advance(60_000);
     expect(await status(stale)).toBe(401);
-    const [ninth, used, ...rest] = await times(9, () => watchChallenge(gateway, from));
-    const refused = [
-      await status(ninth),
-      await status(used, { bootstrapToken: "wrong" }),
-      await status(used),
-      await status(rest[0], { from: "192.0.2.1" }),
-      await status(rest[1], { bootstrapToken: undefined, token: TOKEN }),
-    ];
-    expect([...refused, await status(rest[0])]).toEqual([401, 401, 401, 401, 401, 200]);
+    const [displaced, used, ...rest] = await times(9, () => watchChallenge(gateway, from));
+    expect(await status(displaced)).toBe(401);
+    expect(await status(used, { bootstrapToken: "wrong" })).toBe(401);
+    expect(await status(used)).toBe(401);
+    expect(await status(rest[0], { from: "192.0.2.1" })).toBe(401);
+    expect(await status(rest[1], { bootstrapToken: undefined, token: TOKEN })).toBe(401);
+    expect(await status(rest[0])).toBe(200);
     expect(gateway.events.filter(({ type, scope }) => type === "failure" && scope === "bootstrap-token")).toHaveLength(
       1,
     );

@@ -48,10 +48,8 @@ test("when the file cannot grow, pairing is refused and the paired devices are k
     code: "UNAVAILABLE",
     message: "paired devices could not be saved; nothing was changed",
   });
-  expect([kept.length > 0, (await full.rpc("device.pair.list")).json.payload.paired.length]).toEqual([
-    true,
-    kept.length,
-  ]);
+  expect(kept.length > 0).toBe(true);
+  expect((await full.rpc("device.pair.list")).json.payload.paired).toHaveLength(kept.length);
   await full.stop();
   expect(tally(await Promise.all(kept.map((await serve([], { directory })).tryConnect)))).toEqual({ ok: kept.length });
 });

@@ -1,0 +1,76 @@
+import { expect, test } from "vitest";
+import { tally, times } from "../../harness/clients.js";
+import { startGateway } from "../../harness/gateway.js";
+import { connectsTo, webhooksTo } from "../../harness/timeline.js";
+
+const from = "203.0.113.5";
+const DAY_MS = 86_400_000;
+
+const statusOf = async (gateway, address, bearer) =>
+  (await gateway.rpc("health", {}, { from: address, bearer })).status;
+
+/** 100 guesses at six a minute, which the ordinary limit never stops. */
+async function guessSlowly(gateway) {
+  for (let index = 0; index < 100; index++) {
+    gateway.clock.advance(10_000);
+    expect(await statusOf(gateway, from, `wrong-${index}`)).toBe(401);
+  }
+}
+
+test("100 slow guesses lock an address for a day", async () => {
+  const gateway = await startGateway({ strict: true });
+  await guessSlowly(gateway);
+  await connectsTo(gateway).expectLocked({ from }, { retryAfterMs: DAY_MS });
+});
+
+test("1,000 from everyone lock the secret for newcomers only", async () => {
+  const gateway = await startGateway({ strict: true });
+  const { expectLocked, expectOpen } = connectsTo(gateway);
+  const newcomer = { from: "192.0.2.1" };
+  const paired = await gateway.paired();
+  await expectOpen({ from });
+
+  const statuses = await times(1001, (index) => statusOf(gateway, `198.51.${index >> 8}.${index & 255}`, "wrong"));
+  expect(tally(statuses)).toEqual({ 401: 1000, 429: 1 });
+  await expectLocked(newcomer);
+  await expectOpen({ from });
+  await expectOpen({ ...newcomer, ...paired, token: undefined });
+  await expectOpen({});
+
+  expect(await gateway.api("unlock", { client: "192.0.2.0/24" })).toMatchObject({
+    released: 0,
+    everyoneStillLocked: true,
+  });
+  expect((await gateway.api("unlock", { client: newcomer.from })).released).toBe(1);
+  await expectOpen(newcomer);
+  await expectLocked({ from: "192.0.2.2" });
+});
+
+test("one stale secret counts once, but not from a page or a webhook sender", async () => {
+  const gateway = await startGateway({ strict: true });
+  const connects = connectsTo(gateway);
+  const webhooks = webhooksTo(gateway);
+  await connects.fail({ from, token: "stale" }, { times: 150 });
+  await connects.fail({ from }, { times: 9 });
+  await connects.expectLocked({ from });
+
+  await connects.fail({ origin: "http://localhost", token: "stale" }, { times: 10 });
+  await connects.expectLocked({ origin: "http://localhost" });
+  await webhooks.fail({ bearer: "stale" }, { times: 20 });
+  await webhooks.expectLocked({});
+});
+
+test("observing reports what it would refuse, and leaves the ordinary limit as it is", async () => {
+  const gateway = await startGateway({ observe: true });
+  const { fail, expectLocked, expectOpen } = connectsTo(gateway);
+  await guessSlowly(gateway);
+  await expectOpen({ from });
+  expect(gateway.events.slice(-2)).toMatchObject([
+    { type: "lock", rule: "daily", observed: true },
+    { type: "refusal", rule: "daily", observed: true },
+  ]);
+  expect(gateway.logs.map(({ msg }) => msg)).not.toContain("AUTH_RATE_LIMITED");
+
+  await fail({ from, token: "stale" }, { times: 10 });
+  await expectLocked({ from });
+});

@@ -1,0 +1,89 @@
+import { expect, test } from "vitest";
+import { HOOK_TOKEN, times } from "../../harness/clients.js";
+import { startGateway } from "../../harness/gateway.js";
+import { webhooksTo } from "../../harness/timeline.js";
+
+const from = "203.0.113.5";
+const local = {};
+
+test("the twentieth failure locks even loopback and the right token, for exactly a minute", async () => {
+  const { fail, expectLocked, expectOpen } = webhooksTo(await startGateway());
+  await fail(local, { times: 10, at: 0 });
+  await fail({ bearer: undefined }, { times: 10, at: 0 });
+  await expectLocked(local, { at: 0, retryAfterSeconds: 60 });
+  await expectOpen({ from });
+  await expectLocked(local, { at: 58_999, retryAfterSeconds: 2 });
+  await expectLocked(local, { at: 59_999, retryAfterSeconds: 1 });
+  await expectOpen(local, { at: 60_000 });
+});
+
+test("the limit is apart from failed authentication, in its numbers, its words and its lock", async () => {
+  const gateway = await startGateway({ config: { auth: { rateLimit: { maxAttempts: 2, lockoutMs: 5 } } } });
+  await webhooksTo(gateway).fail({ from }, { times: 20 });
+  expect(await gateway.hook({ from })).toMatchObject({
+    status: 429,
+    text: "Too Many Requests",
+    headers: { "retry-after": "60", "content-type": "text/plain; charset=utf-8" },
+  });
+  expect((await gateway.rpc("health", {}, { from })).status).toBe(200);
+  expect((await gateway.http("/hooks/wake", { from })).status).toBe(405);
+});
+
+test("a success clears the count; other methods, query tokens and a page without a token are free", async () => {
+  const gateway = await startGateway();
+  const { fail, expectOpen } = webhooksTo(gateway);
+  await fail(local, { times: 19 });
+  expect((await gateway.hook({ bearer: undefined, origin: "https://evil.example" })).status).toBe(401);
+  expect(await gateway.http("/hooks/wake", { bearer: "wrong" })).toMatchObject({
+    status: 405,
+    headers: { allow: "POST" },
+  });
+  expect((await gateway.http("/hooks/wake?token=x", { bearer: HOOK_TOKEN, body: {} })).status).toBe(400);
+  await expectOpen({ bearer: undefined, headers: { "x-openclaw-token": HOOK_TOKEN } });
+  await fail(local, { times: 20 });
+});
+
+test("rebound pages share one key, and lock out no local sender", async () => {
+  const gateway = await startGateway();
+  const { fail, expectLocked, expectOpen } = webhooksTo(gateway);
+  const page = (name) => ({ headers: { host: `${name}.example` } });
+  await times(20, (index) => fail(page(`rebound-${index}`)));
+  await expectLocked(page("another"));
+  await expectOpen(local);
+  expect((await gateway.api("unlock", { client: "not-local" })).released).toBe(1);
+});
+
+test("rotating through a /64 stops at twenty", async () => {
+  const { fail, expectLocked, expectOpen } = webhooksTo(await startGateway());
+  await times(20, (index) => fail({ from: `2001:db8::${index + 1}` }));
+  await expectLocked({ from: "2001:db8::ffff" });
+  await expectOpen({ from: "2001:db8:0:1::1" });
+});
+
+test("without a receiver, webhooks are written out, and only valid ones", async () => {
+  const gateway = await startGateway({
+    config: { hooks: { token: HOOK_TOKEN, path: "in/", mappings: [{ match: { path: "mail" } }] } },
+  });
+  const post = async (path, body) => {
+    const { status, json, text } = await gateway.http(path, { bearer: HOOK_TOKEN, body });
+    return [status, json ?? text];
+  };
+  expect(await post("/in/wake", '\uFEFF{"text":"hi"}')).toEqual([
+    200,
+    { ok: true, mode: "now", eventOutcome: "queued" },
+  ]);
+  expect(await post("/in/agent", { message: "go" })).toEqual([
+    200,
+    { ok: true, runId: gateway.hooks[1]?.runId ?? expect.any(String) },
+  ]);
+  expect(await post("/in/mail", [1])).toEqual([200, { ok: true }]);
+  expect(await post("/in/wake", {})).toEqual([400, { ok: false, error: "text required" }]);
+  expect(await post("/in/wake", "{")).toEqual([400, { ok: false, error: "body is not valid JSON" }]);
+  expect(await post("/in", {})).toEqual([404, "Not Found"]);
+  expect(await post("/in/other", {})).toEqual([404, "Not Found"]);
+  expect(gateway.hooks).toMatchObject([
+    { hook: "wake", address: "127.0.0.1", body: { text: "hi" } },
+    { hook: "agent" },
+    { hook: "mail", body: [1] },
+  ]);
+});
