@@ -19,7 +19,10 @@ function now(): number {
 
 function after(delayMs: number, task: () => void): () => void {
   const due = now() + delayMs;
-  const arm = (ms: number) => setTimeout(fire, Math.min(ms, LONGEST_TIMER_MS)).unref();
+  const arm = (ms: number) => {
+    const armed = setTimeout(fire, Math.min(ms, LONGEST_TIMER_MS));
+    return delayMs > 0 ? armed.unref() : armed;
+  };
   const fire = () => {
     // Node's timers can fire a millisecond early.
     const left = due - now();
@@ -30,7 +33,7 @@ function after(delayMs: number, task: () => void): () => void {
   return () => clearTimeout(timer);
 }
 
-/** The process's monotonic clock. Its timers never keep the process alive. */
+/** The process's monotonic clock. Only a task that is due at once keeps the process alive. */
 export const systemClock: Clock = { now, after };
 
 /** Runs `task` every `intervalMs` until the returned function is called. */

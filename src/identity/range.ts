@@ -1,4 +1,4 @@
-import { type Address, parseAddress } from "./address.ts";
+import { type Address, isIPv4, parseAddress } from "./address.ts";
 
 export interface Range {
   readonly base: Address;
@@ -14,7 +14,9 @@ export function parseRange(text: string): Range | undefined {
   const base = parseAddress(host);
   if (!base) return undefined;
   const bits = length === undefined ? 128 : Number(length) + (host.includes(":") ? 0 : 96);
-  return bits <= 128 ? { base, bits } : undefined;
+  // `10.0.0.5:80/32` and `::ffff:10.0.0.0/8` look narrow, but as IPv6 ranges they would hold every IPv4 address.
+  const leavesIPv4 = isIPv4(base) && bits < 96;
+  return bits <= 128 && !leavesIPv4 ? { base, bits } : undefined;
 }
 
 /** Reads a list from code or flags, and names `setting` if an entry is wrong. */

@@ -7,7 +7,7 @@ import { isPlaceholder } from "../guard/placeholder.ts";
 import { Secret } from "../guard/secret.ts";
 import { formatAddress } from "../identity/address.ts";
 import { identify, type ProxyTrust, peerOf } from "../identity/attribution.ts";
-import { asCaller, type Client, clientFromKey, NOT_LOCAL } from "../identity/client.ts";
+import { asCaller, type Client, clientFromKey, isLocal, NOT_LOCAL } from "../identity/client.ts";
 import { normalizeOrigin } from "../identity/origin.ts";
 import { isPreflight, mayBeCrossOrigin, needsNoPreflight } from "../identity/pages.ts";
 import { parseRanges } from "../identity/range.ts";
@@ -142,9 +142,9 @@ export class WardenCore {
   }
 
   async #reset(client: Client): Promise<void> {
-    const clients = client.loopback ? [client, clientFromKey(NOT_LOCAL)] : [client];
+    const clients = isLocal(client) ? [client, clientFromKey(NOT_LOCAL)] : [client];
     for (const scope of ["shared-secret", "webhook"]) {
-      // Another process may have locked it under this rule before this one has used it.
+      // This lockout is made on first use. Make it now, since another process may have locked the client there.
       this.guard.scope(scope).lockout("cross-origin");
       await Promise.all(clients.map((each) => this.guard.reset(scope, each)));
     }

@@ -70,10 +70,15 @@ describe("addresses", () => {
       expect(contains(parseRange(`${a}/${bits}`), parseAddress(b.toString()))).toBe(b.match(a, bits));
     });
     fc.assert(property, { ...runs, numRuns: runs.numRuns / 5 });
-    expect(["10.0.0.0/33", "::/129", "10.0.0.0/", "10.0.0.0/8/8", "example.com"].map(parseRange)).toEqual(
-      Array(5).fill(undefined),
-    );
   });
+
+  test.each(["10.0.0.0/33", "::/129", "10.0.0.0/", "10.0.0.0/8/8", "example.com"])("%s is no range", (text) =>
+    expect(parseRange(text)).toBeUndefined(),
+  );
+
+  test.each(["10.0.0.5:8080/32", "::ffff:10.0.0.0/8"])("%s, which would hold all of IPv4, is no range", (text) =>
+    expect(parseRange(text)).toBeUndefined(),
+  );
 });
 
 describe("attribution", () => {

@@ -317,15 +317,34 @@ describe("ws", () => {
     expect(await open(TOKEN)).toBe(429);
   });
 
-  test("a message with the right password clears no guesses at the same account's one-time code", async () => {
+  test.each([
+    ["arrow functions", (check) => [() => check(true), () => check(false)]],
+    ["bound functions", (check) => [check.bind(null, true), check.bind(null, false)]],
+  ])("a message with the right password clears no guesses at the account's one-time code: %s", async (_kind, make) => {
     const warden = forNode.createWarden();
     const req = { socket: { remoteAddress: from }, headers: {} };
-    let compared = 0;
-    await times(20, async () => {
-      await warden.loginMessage(req, () => true, "alice");
-      await warden.loginMessage(req, () => ++compared < 0, "alice");
+    const answers = [];
+    const [rightPassword, wrongCode] = make((answer) => {
+      answers.push(answer);
+      return answer;
     });
-    expect(compared).toBe(10);
+    await times(20, async () => {
+      await warden.loginMessage(req, rightPassword, "alice");
+      await warden.loginMessage(req, wrongCode, "alice");
+    });
+    expect(tally(answers).false).toBe(10);
+  });
+
+  test("resetting a page leaves the lock on those behind an HTTP/1.0 proxy", async () => {
+    captureWarnings();
+    const warden = forNode.createWarden();
+    const req = { socket: { remoteAddress: "127.0.0.1" }, httpVersion: "1.0", headers: {} };
+    const isLetIn = async () => (await warden.loginMessage(req, () => true)).allowed;
+    await times(10, () => warden.loginMessage(req, () => false));
+    await warden.reset("browser-origin:http://localhost:3000");
+    expect(await isLetIn()).toBe(false);
+    await warden.reset("127.0.0.1");
+    expect(await isLetIn()).toBe(true);
   });
 
   test("messages get the gateway's own errors", async () => {

@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { times } from "../../harness/clients.js";
 import { ManualClock, settle } from "../../harness/clock.js";
 import { holdsToBudgetModel, SEEDED } from "../../harness/model.js";
+import { ROOT, run } from "../../harness/programs.js";
 import { captureWarnings } from "../../harness/warnings.js";
 import { systemClock } from "../../src/common/clock.ts";
 import { createBudget, createCooldown, createLockout } from "../../src/index.ts";
@@ -116,4 +117,14 @@ test("a cycle that outlasts the cooldown is not overlapped by the next", async (
   expect(finishers).toHaveLength(1);
   finishers[0]();
   await expect.poll(() => finishers.length).toBe(2);
+});
+
+test("a cycle that is due at once runs before a short script ends, and a later one does not hold it open", async () => {
+  const script = `
+    import { createCooldown } from "gatewarden";
+    const run = () => { console.log("ran"); cooldown.request(); };
+    const cooldown = createCooldown({ cooldownMs: 3_600_000, run, onError: console.error });
+    cooldown.request();`;
+  const result = await run(process.execPath, ["--input-type=module", "-e", script], { cwd: ROOT });
+  expect(result).toMatchObject({ code: 0, stdout: "ran\n" });
 });

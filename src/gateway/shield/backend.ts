@@ -1,5 +1,7 @@
 import type { Duplex } from "node:stream";
 import { ExpiringMap } from "../../common/expiring-map.ts";
+import type { Settings } from "../../config/settings.ts";
+import { isLoopbackHost } from "../../identity/origin.ts";
 import type { StateDirectory } from "../../storage/state-directory.ts";
 import type { Close } from "../../wire/frames.ts";
 import { GATEWAY_STARTING } from "../../wire/http.ts";
@@ -66,10 +68,8 @@ export class ShieldBackend implements Backend {
 
   async load(): Promise<void> {
     const { context, upstream } = this.#shield;
-    const isSelf =
-      Number(upstream.origin.port) === context.settings.port &&
-      context.settings.hosts.includes(upstream.origin.hostname);
-    if (isSelf) throw new Error("--upstream is the shield's own address; give the shield another --port");
+    if (listensOn(context.settings, upstream.origin))
+      throw new Error("--upstream is the shield's own address; give the shield another --port");
     if (!this.#hasIdleSocket) upstream.keepIdleSocket();
     this.#hasIdleSocket = true;
   }
@@ -115,4 +115,10 @@ export class ShieldBackend implements Backend {
       release();
     }
   }
+}
+
+function listensOn({ hosts, port }: Settings, url: URL): boolean {
+  const host = url.hostname === "localhost" ? "127.0.0.1" : url.hostname.replace(/[[\]]/g, "");
+  const listensEverywhere = hosts.includes("0.0.0.0") || hosts.includes("::");
+  return Number(url.port) === port && (hosts.includes(host) || (listensEverywhere && isLoopbackHost(url.host)));
 }

@@ -26,7 +26,7 @@ export function openUpstreamSocket(
   for (const name in headers) if (name === "authorization" || name.startsWith("sec-websocket-")) delete headers[name];
   const target = new URL(upstream.origin);
   target.pathname = incoming.path;
-  target.search = incoming.req.url?.split("?")[1] ?? "";
+  target.search = /\?.*/.exec(incoming.req.url ?? "")?.[0] ?? "";
 
   return new Promise((resolve) => {
     const ws = new WebSocket(target, { headers, perMessageDeflate: false, autoPong: false, skipUTF8Validation: true });

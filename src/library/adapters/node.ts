@@ -69,11 +69,7 @@ export function createWarden(options: WardenOptions = {}): NodeWarden {
     async loginMessage(req, verify, account) {
       const client = core.identify(req);
       if (!client) return UNKNOWN_CLIENT;
-      // Each call has a new function, so its source text is what tells a password's check from a one-time code's.
-      const about =
-        typeof account === "string" || typeof account === "number"
-          ? `message:${tokenDigest(String(verify))}:${account}`
-          : undefined;
+      const about = subjectOf(verify, account);
       const outcome = await core.guard.attempt(core.attemptOf("login", client, req, req.socket, about), verify);
       return outcome.allowed
         ? outcome
@@ -88,6 +84,16 @@ export function createWarden(options: WardenOptions = {}): NodeWarden {
         : { allowed: false, error: writeRefusal(name, decision.retryAfterMs) };
     },
   };
+}
+
+/**
+ * Each call has a new function, so its source text is what tells a password's check from a one-time code's. Bound
+ * functions all have the same text, so their successes clear nothing.
+ */
+function subjectOf(verify: Verifier, account: unknown): string | undefined {
+  const source = String(verify);
+  const isNamed = typeof account === "string" || typeof account === "number";
+  return isNamed && !source.endsWith("[native code] }") ? `message:${tokenDigest(source)}:${account}` : undefined;
 }
 
 function guarded(middleware: CoreMiddleware<IncomingMessage>, listener: Listener): Listener {

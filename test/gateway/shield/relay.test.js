@@ -8,7 +8,7 @@ import { WebSocketServer } from "ws";
 import { atEnd } from "../../../harness/cleanup.js";
 import { atOnce, TOKEN, tally, times } from "../../../harness/clients.js";
 import { settle } from "../../../harness/clock.js";
-import { listen } from "../../../harness/programs.js";
+import { freePort, listen } from "../../../harness/programs.js";
 import { startShield } from "../../../harness/shield.js";
 import { newToken } from "../../../src/guard/secret.ts";
 import { UNAUTHORIZED } from "../../../src/wire/http.ts";
@@ -276,4 +276,19 @@ test("a tunnel whose far end turns out to be the gateway is cut before it can an
   tunnel.socket.write('{"type":"event","event":"connect.challenge"}');
   await once(tunnel.socket, "close");
   expect(tunnel.text).not.toContain("challenge");
+});
+
+test("an upgrade's query reaches the upstream whole", async () => {
+  const { shield, seen } = await setUp();
+  await shield.connect({ token: TOKEN, path: "/?next=/a?b=1" });
+  expect(seen.map(({ url }) => url)).toContain("/?next=/a?b=1");
+});
+
+test.each([
+  ["loopback", "127.0.0.1"],
+  ["loopback", "localhost"],
+  ["0.0.0.0", "127.0.0.1"],
+])("a shield on %s does not start with its own port at %s as the upstream", async (bind, host) => {
+  const port = await freePort();
+  await expect(startShield(port, { bind, port, upstream: `ws://${host}:${port}` })).rejects.toThrow("own address");
 });
