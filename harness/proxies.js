@@ -69,7 +69,7 @@ export function startNginx(behind, wantedPort) {
 }
 
 /** An nginx as people set one up by mistake: plain HTTP, with only these directives beside `proxy_pass`. */
-export function startForgetfulNginx(behind, directives = "") {
+export function startHeaderlessNginx(behind, directives = "") {
   return startProxy("nginx.conf", behind, undefined, (_shipped, { directory, port, path }) => {
     const site = `server { listen 127.0.0.1:${port}; location / { proxy_pass http://127.0.0.1:${behind}; ${directives} } }`;
     return [nginxConfig(directory, site), NGINX, ["-e", "stderr", "-c", path]];

@@ -18,7 +18,7 @@ process.on("message", ({ count }) => {
   const started = globalThis.cpuMicroseconds();
   for (let done = 0; done < count; done++) {
     const client = clientFromKey("203.0.113.5");
-    guard.reportRefusal(guard.lockOn(client, "shared-secret"), { client, route: "rpc" });
+    guard.reportRefusal(guard.lockIfAllLocked(client, "shared-secret"), { client, route: "rpc" });
   }
   process.send((globalThis.cpuMicroseconds() - started) / count);
 });

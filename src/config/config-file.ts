@@ -39,7 +39,7 @@ export class ConfigFile {
     return existsSync(this.path);
   }
 
-  /** Differs whenever a file does that the last `load` read or looked for. */
+  /** Changes when any file changes that the last `load` read or looked for. */
   get stamp(): string {
     return this.#lastRead.stamp;
   }

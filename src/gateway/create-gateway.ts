@@ -82,6 +82,7 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
   onClose(() => fleet?.close());
   const strict = options.observe ? "observe" : options.strict ? "enforce" : "off";
   const guard = new Guard({ clock: options.clock, strict, exempt: parseRanges(exempt, "--exempt"), shared: fleet });
+  // The context gives the guard the numbers in the settings, now and at each reload.
   const context = new GatewayContext(guard, log, settings);
   const { history, metrics } = listenTo(guard, options, log, onClose);
   fleet?.onAnnouncement((label) =>

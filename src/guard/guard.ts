@@ -131,10 +131,10 @@ export class Guard {
   }
 
   /** The longest lock on a client, if each of these scopes has one. It never asks Redis, so a flood stays here. */
-  lockOn(client: Client, ...scopes: ScopeName[]): Locked<RuleClaim> | undefined {
+  lockIfAllLocked(client: Client, ...scopes: ScopeName[]): Locked<RuleClaim> | undefined {
     let longest: Locked<RuleClaim> | undefined;
     for (const scope of scopes) {
-      const lock = this.memory.lockOn(this.scope(scope).claimsOf(client));
+      const lock = this.memory.longestLock(this.scope(scope).claimsOf(client));
       if (!lock) return undefined;
       if (lock.retryAfterMs >= (longest?.retryAfterMs ?? 0)) longest = lock;
     }
@@ -188,7 +188,7 @@ export class Guard {
     for (const claim of claims) {
       const { rule } = claim.lockout;
       if (!rule.observed || (rule.kind === "global" && this.scope(rule.scope).hasLoggedIn(attempt.client))) continue;
-      const lock = this.memory.lockOn([{ ...claim, enforced: true }]);
+      const lock = this.memory.longestLock([{ ...claim, enforced: true }]);
       if (lock) this.reportRefusal(lock, attempt);
     }
   }

@@ -1,4 +1,4 @@
-// The number behind every limit. Only `DEFAULT_RATE_LIMIT` can be changed by an operator.
+// The numbers of the six limits and of strict mode. Only `DEFAULT_RATE_LIMIT` can be changed by an operator.
 import type { BudgetNumbers } from "../limits/budget.ts";
 import type { LockoutNumbers } from "../limits/lockout.ts";
 

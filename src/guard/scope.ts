@@ -141,7 +141,7 @@ export class Scope {
       case "group":
         return { ...own, maxAttempts: GROUP_MEMBERS };
       case "cross-origin":
-        // A lock shorter than the window would let a page spend a second half while the first still counts.
+        // Locked for at least a window, or a page could spend its half twice, and so lock its visitor.
         return { ...own, maxAttempts: own.maxAttempts >> 1 || 1, lockoutMs: Math.max(own.lockoutMs, own.windowMs) };
       case "daily":
         return STRICT_DAILY_LIMIT;
@@ -160,8 +160,8 @@ export class Scope {
     const lockout = this.#group;
     if (!lockout) return undefined;
     if (member.text === undefined) return { lockout, key: networkOf(member), subject: member, enforced: true };
-    const isStrangePage = !this.#isWebhook && origin !== undefined && !this.#settings.namedOrigins.has(origin);
-    return isStrangePage ? { lockout, key: LOCAL_PAGES, subject: member, enforced: true } : undefined;
+    const isUnlistedPage = !this.#isWebhook && origin !== undefined && !this.#settings.namedOrigins.has(origin);
+    return isUnlistedPage ? { lockout, key: LOCAL_PAGES, subject: member, enforced: true } : undefined;
   }
 
   #withStrictClaims(claims: RuleClaim[], client: Client, key: Key, guess: string | undefined): RuleClaim[] {
@@ -170,7 +170,7 @@ export class Scope {
     const enforced = !daily.rule.observed;
     const subject = guess === undefined ? undefined : textKey(fingerprint(`${labelOf(key)}\n${guess}`));
     // In strict mode a repeated wrong secret counts once, so a stale client does not lock its owner out.
-    // The rule for pages is fixed, so theirs count each time.
+    // A page's repeats count each time, as OpenClaw's limit for browser origins demands.
     if (enforced && client.origin === undefined) claims[0] = { lockout: this.own, key, subject, enforced };
     claims.push({ lockout: daily, key, subject, enforced });
     claims.push({ lockout: global, key: EVERYONE, subject, enforced: enforced && !this.hasLoggedIn(client) });

@@ -63,8 +63,8 @@ function hasForwardingHeader(headers: Headers): boolean {
 }
 
 /**
- * The last address in `X-Forwarded-For` that is not a trusted proxy's. Each proxy appends its peer, so only entries
- * further left can be forged.
+ * The last address in `X-Forwarded-For` that is neither a trusted proxy's, nor loopback, nor unreadable. Each proxy
+ * appends its peer, so only entries further left can be forged.
  */
 function lastUntrustedHop(header: Headers[string], trust: ProxyTrust): Address | undefined {
   const chain = String(header ?? "");

@@ -48,7 +48,7 @@ export function asPage(client: Client, originHeader: string | undefined): Client
 }
 
 /** As `asPage`, for a whole request. Some on loopback come from a proxy or from a page that has rebound its name. */
-export function asCaller(
+export function clientOfRequest(
   client: Client,
   request: { readonly httpVersion?: string; readonly headers: { origin?: string; host?: string } },
 ): Client {
@@ -63,6 +63,6 @@ export function asCaller(
 }
 
 /** A program on this machine, and not a page. */
-export function isLocal(client: Client): boolean {
+export function isLocalProgram(client: Client): boolean {
   return client.loopback && client.origin === undefined;
 }

@@ -28,7 +28,7 @@ export function isLoopbackHost(host: string): boolean {
   return address ? isLoopback(address) : LOCALHOST.test(host);
 }
 
-/** Why a page with this `Origin` header may not open a WebSocket, if it may not. */
+/** Why a page with this `Origin` header is refused, if it is. */
 export function originProblem(
   header: string | undefined,
   hostHeader: string | undefined,

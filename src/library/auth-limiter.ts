@@ -8,7 +8,14 @@ import type { LockoutDecision } from "../limits/decision.ts";
 import { departureOnAbort } from "../limits/departure.ts";
 import type { SharedState } from "../limits/shared-state.ts";
 import type { Outcome, Verifier } from "../limits/verify.ts";
-import { checkNames, checkText, maxKeysFrom, RATE_LIMIT_OPTIONS, rateLimitFrom, type TableOptions } from "./options.ts";
+import {
+  checkText,
+  maxKeysFrom,
+  RATE_LIMIT_OPTIONS,
+  rateLimitFrom,
+  rejectUnknownOptions,
+  type TableOptions,
+} from "./options.ts";
 import { nothing, plain } from "./results.ts";
 
 export interface AuthLimiterOptions extends Partial<AuthRateLimit>, TableOptions {}
@@ -62,16 +69,16 @@ const ROUTE = "library";
  *
  * @example
  * const limiter = createAuthLimiter({ maxAttempts: 5 });
- * const outcome = await limiter.attempt(req.socket.remoteAddress, () => passwordIsRight(req));
+ * const outcome = await limiter.attempt("203.0.113.5", () => passwordIsRight(user, password), { account: user });
  */
 export function createAuthLimiter(options: AuthLimiterOptions = {}): AuthLimiter {
   // Without shared state every answer is here at once.
-  return authLimiterOver(options) as AuthLimiter;
+  return buildAuthLimiter(options) as AuthLimiter;
 }
 
 /** The limiter, on memory or on `shared` state. With that, some answers are promises. */
-export function authLimiterOver(options: AuthLimiterOptions, shared?: SharedState, name?: string) {
-  checkNames(options, [...RATE_LIMIT_OPTIONS, "maxKeys", "clock"]);
+export function buildAuthLimiter(options: AuthLimiterOptions, shared?: SharedState, name?: string) {
+  rejectUnknownOptions(options, [...RATE_LIMIT_OPTIONS, "maxKeys", "clock"]);
   const { clock } = options;
   const guard = new Guard({ rateLimit: rateLimitFrom(options), maxKeys: maxKeysFrom(options), clock, shared, name });
   const usualScope = guard.scope(DEFAULT_SCOPE);
@@ -96,7 +103,7 @@ export function authLimiterOver(options: AuthLimiterOptions, shared?: SharedStat
     reset: (key: string, scope?: ScopeName) => andThen(guard.reset(scopeOf(scope).name, clientOf(key)), nothing),
     async attempt(key: string, verify: Verifier, given: ScopeName | AttemptOptions = {}) {
       const options: AttemptOptions = typeof given === "string" ? { scope: given } : given;
-      checkNames(options, ["scope", "account", "signal"]);
+      rejectUnknownOptions(options, ["scope", "account", "signal"]);
       const account = options.account ?? undefined;
       checkText(account ?? "", "the account");
       const attempt = {

@@ -12,7 +12,7 @@ import { Lockout, type LockoutNumbers } from "../limits/lockout.ts";
 import { MemoryStore } from "../limits/memory-store.ts";
 import type { SharedState } from "../limits/shared-state.ts";
 import { type Outcome, type Verifier, verifyInSlot } from "../limits/verify.ts";
-import { checkNames, checkNumber, checkText, maxKeysFrom, type TableOptions } from "./options.ts";
+import { checkNumber, checkText, maxKeysFrom, rejectUnknownOptions, type TableOptions } from "./options.ts";
 import { nothing, plain } from "./results.ts";
 
 export interface LockoutOptions extends LockoutNumbers, TableOptions {}
@@ -101,7 +101,7 @@ const keyOf = (key: string) => textKey(checkText(key));
  * const pins = createLockout({ maxAttempts: 3, windowMs: 3_600_000, lockoutMs: 900_000 });
  */
 export function createLockout(options: LockoutOptions): KeyedLockout {
-  return lockoutOver(options) as KeyedLockout;
+  return buildLockout(options) as KeyedLockout;
 }
 
 /**
@@ -111,11 +111,12 @@ export function createLockout(options: LockoutOptions): KeyedLockout {
  * const mails = createBudget({ maxRequests: 5, windowMs: 86_400_000 });
  */
 export function createBudget(options: BudgetOptions): KeyedBudget {
-  return budgetOver(options) as KeyedBudget;
+  return buildBudget(options) as KeyedBudget;
 }
 
 /**
- * Runs `run` on request, with at least `cooldownMs` from one start to the next.
+ * Runs `run` on request, with at least `cooldownMs` from one start to the next. A cycle that outlasts `timeoutMs`,
+ * which is `cooldownMs` by default, is reported and its signal aborts; the next cycle no longer waits for it.
  *
  * @example
  * const rebuilds = createCooldown({ cooldownMs: 30_000, run: rebuild, onError: console.error });
@@ -123,7 +124,7 @@ export function createBudget(options: BudgetOptions): KeyedBudget {
 export function createCooldown(
   options: Omit<CooldownOptions, "clock" | "timeoutMs"> & { readonly timeoutMs?: number; readonly clock?: Clock },
 ): CycleGate {
-  checkNames(options, ["cooldownMs", "timeoutMs", "run", "onError", "clock"]);
+  rejectUnknownOptions(options, ["cooldownMs", "timeoutMs", "run", "onError", "clock"]);
   const { run, onError, cooldownMs, timeoutMs = cooldownMs, clock = systemClock } = options;
   if (typeof run !== "function" || typeof onError !== "function")
     throw new TypeError("run and onError must be functions");
@@ -142,8 +143,8 @@ function storesFor({ clock = systemClock }: TableOptions, sharing: Sharing | und
   return { memory, store: sharing?.state.storeFor(memory) ?? memory };
 }
 
-export function lockoutOver(options: LockoutOptions, sharing?: Sharing) {
-  checkNames(options, ["maxAttempts", "windowMs", "lockoutMs", "maxKeys", "clock"]);
+export function buildLockout(options: LockoutOptions, sharing?: Sharing) {
+  rejectUnknownOptions(options, ["maxAttempts", "windowMs", "lockoutMs", "maxKeys", "clock"]);
   const { memory, store } = storesFor(options, sharing);
   const lockout = memory.register(
     new Lockout({
@@ -170,8 +171,8 @@ export function lockoutOver(options: LockoutOptions, sharing?: Sharing) {
   };
 }
 
-export function budgetOver(options: BudgetOptions, sharing?: Sharing) {
-  checkNames(options, ["maxRequests", "windowMs", "maxKeys", "clock"]);
+export function buildBudget(options: BudgetOptions, sharing?: Sharing) {
+  rejectUnknownOptions(options, ["maxRequests", "windowMs", "maxKeys", "clock"]);
   const { memory, store } = storesFor(options, sharing);
   const budget = memory.register(
     new Budget({

@@ -16,7 +16,7 @@ export interface TableOptions {
 }
 
 /** Throws unless every option is one of `known`. A misspelt limit would otherwise be no limit. */
-export function checkNames(options: object, known: readonly string[]): void {
+export function rejectUnknownOptions(options: object, known: readonly string[]): void {
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown) throw new TypeError(`unknown option "${unknown}"; the options are ${known.join(", ")}`);
 }

@@ -38,7 +38,8 @@ export interface Warden<Request, Middleware> {
    *
    * @example
    * const byToken = warden.login({ token: process.env.API_TOKEN });
-   * const byPassword = warden.login({ account: (req) => req.body.user, verify: (req) => passwordIsRight(req.body) });
+   * // On Express, after express.json():
+   * const byPassword = warden.login({ account: (req) => req.body?.user, verify: (req) => passwordIsRight(req.body) });
    */
   login(check: Check<Request>): Middleware;
   /**
@@ -52,6 +53,7 @@ export interface Warden<Request, Middleware> {
    * Allows each caller 30 requests a minute under this name. Put it after authentication.
    *
    * @example
+   * // On Express, after middleware that sets req.user:
    * const save = warden.write("settings.save", { caller: (req) => req.user.id });
    */
   write(name: string, options?: WriteOptions<Request>): Middleware;

@@ -7,7 +7,7 @@ import { isPlaceholder } from "../guard/placeholder.ts";
 import { Secret } from "../guard/secret.ts";
 import { formatAddress } from "../identity/address.ts";
 import { identify, type ProxyTrust, peerOf } from "../identity/attribution.ts";
-import { asCaller, type Client, clientFromKey, isLocal, NOT_LOCAL } from "../identity/client.ts";
+import { type Client, clientFromKey, clientOfRequest, isLocalProgram, NOT_LOCAL } from "../identity/client.ts";
 import { normalizeOrigin } from "../identity/origin.ts";
 import { isPreflight, mayBeCrossOrigin, needsNoPreflight } from "../identity/pages.ts";
 import { parseRanges } from "../identity/range.ts";
@@ -23,9 +23,16 @@ import {
   writeFailure,
 } from "../wire/http.ts";
 import { CheckIds } from "./check-ids.ts";
-import { ForgetfulProxies } from "./forgetful-proxies.ts";
+import { HeaderlessProxies } from "./headerless-proxies.ts";
 import type { CoreMiddleware } from "./middleware.ts";
-import { checkName, checkNames, checkText, maxKeysFrom, RATE_LIMIT_OPTIONS, rateLimitFrom } from "./options.ts";
+import {
+  checkName,
+  checkText,
+  maxKeysFrom,
+  RATE_LIMIT_OPTIONS,
+  rateLimitFrom,
+  rejectUnknownOptions,
+} from "./options.ts";
 import { nameInUse, reserveName } from "./redis-names.ts";
 import type { Check, Warden, WardenOptions, WriteOptions } from "./warden-types.ts";
 
@@ -45,10 +52,10 @@ export class WardenCore {
   readonly guard: Guard;
   readonly #trust: ProxyTrust;
   readonly #checkIds: CheckIds;
-  readonly #proxies: ForgetfulProxies;
+  readonly #proxies: HeaderlessProxies;
 
   constructor(options: WardenOptions) {
-    checkNames(options, OPTIONS);
+    rejectUnknownOptions(options, OPTIONS);
     const { trustedProxies = [], allowedOrigins = [], clock, redis, onEvent } = options;
     const name = options.name === undefined ? undefined : checkName(options.name);
     if (redis instanceof Promise) throw new TypeError("redis must be what connectRedis resolved to; await it first");
@@ -57,7 +64,7 @@ export class WardenCore {
     this.guard.configure(rateLimit, allowedOrigins.map(normalizeOrigin));
     this.#trust = { trustedProxies: parseRanges(trustedProxies, "trustedProxies"), allowRealIpFallback: false };
     this.#checkIds = new CheckIds(redis !== undefined);
-    this.#proxies = new ForgetfulProxies(this.#trust, rateLimit.exemptLoopback);
+    this.#proxies = new HeaderlessProxies(this.#trust, rateLimit.exemptLoopback);
     if (onEvent) this.guard.reporter.listen(neverThrowing("onEvent", onEvent));
     // Two wardens count apart in memory, so they must not count together in Redis.
     if (redis && !reserveName(redis, "warden", name)) throw new TypeError(nameInUse("warden", name));
@@ -93,7 +100,7 @@ export class WardenCore {
   ): Attempt {
     const { rateLimit, namedOrigins } = this.guard.settings;
     // Pages get keys of their own only where loopback is exempt. Otherwise each new `Origin` would be a new allowance.
-    const client = route === "hooks" || rateLimit.exemptLoopback ? asCaller(sender, raw) : sender;
+    const client = route === "hooks" || rateLimit.exemptLoopback ? clientOfRequest(sender, raw) : sender;
     const crossOrigin =
       mayBeCrossOrigin(raw) && needsNoPreflight(raw) && !namedOrigins.has(normalizeOrigin(raw.headers.origin ?? ""));
     return {
@@ -102,7 +109,7 @@ export class WardenCore {
       route,
       account,
       crossOrigin,
-      keepsFailures: this.#proxies.includes(sender, raw) || account === undefined,
+      keepsFailures: this.#proxies.detect(sender, raw) || account === undefined,
       departure: new DepartureOnClose(connection),
     };
   }
@@ -142,7 +149,7 @@ export class WardenCore {
   }
 
   async #reset(client: Client): Promise<void> {
-    const clients = isLocal(client) ? [client, clientFromKey(NOT_LOCAL)] : [client];
+    const clients = isLocalProgram(client) ? [client, clientFromKey(NOT_LOCAL)] : [client];
     for (const scope of ["shared-secret", "webhook"]) {
       // This lockout is made on first use. Make it now, since another process may have locked the client there.
       this.guard.scope(scope).lockout("cross-origin");
@@ -164,7 +171,7 @@ export class WardenCore {
   }
 
   #write<Request>(name: string, options: WriteOptions<Request> = {}): CoreMiddleware<Request> {
-    checkNames(options, ["caller"]);
+    rejectUnknownOptions(options, ["caller"]);
     const { caller } = options;
     if (typeof name !== "string" || name === "") throw new TypeError("write needs a name, such as settings.save");
     return (request, raw) => {
@@ -186,7 +193,7 @@ function hookAnswer(outcome: Outcome): HttpAnswer | undefined {
 }
 
 function verifierFor<Request>(check: Check<Request>): (token: string, request: Request) => ReturnType<Verifier> {
-  checkNames(check, ["token", "verify", "account"]);
+  rejectUnknownOptions(check, ["token", "verify", "account"]);
   const { token, verify } = check;
   if (typeof verify === "function" && token === undefined) return (_token, request) => verify(request);
   if (typeof token === "function" && !verify) return token;

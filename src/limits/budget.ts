@@ -1,6 +1,6 @@
 import type { BudgetDecision } from "./decision.ts";
 import type { Key, KeySelector } from "./key.ts";
-import { type Listing, type Page, pageOf } from "./listing.ts";
+import { type Listing, type Paging, pageOf } from "./listing.ts";
 import { NO_ROW, type Row, Table } from "./table.ts";
 
 export interface BudgetNumbers {
@@ -56,7 +56,7 @@ export class Budget {
     return exhausted;
   }
 
-  list(page: Page, now: number, test?: (key: Key) => boolean): Listing {
+  list(page: Paging, now: number, test?: (key: Key) => boolean): Listing {
     const buckets = this.#buckets;
     const rows = buckets.rowsWhere((row) => buckets.timeAt(row) > now && (test?.(buckets.keyAt(row)) ?? true));
     return pageOf(page, buckets.size, rows.length, (index) => {

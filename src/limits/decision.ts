@@ -4,7 +4,10 @@ export interface Allowed {
   readonly remaining: number;
 }
 
-/** `locked`: too many failures. `exhausted`: a budget is spent. `busy`: no verdict now, and nothing was counted. */
+/**
+ * `locked`: too many failures. `exhausted`: a budget is spent. `busy`: no verdict yet, though one that comes late
+ * still counts.
+ */
 export interface Refused<Reason extends string = "locked" | "exhausted" | "busy"> {
   readonly allowed: false;
   readonly reason: Reason;

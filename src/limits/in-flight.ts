@@ -9,7 +9,7 @@ export interface Waiter {
 
 /** How many of something each key has at once (slots, sockets), and who waits for that count to go down. */
 export class InFlight {
-  /** A row's value is the count, and its note the line. What is in flight is a connection, which its server bounds. */
+  /** A row's value is the count, and its note is the waiters. It needs no cap, because servers limit connections. */
   readonly #table = new Table<Waiter[]>(LARGEST_CAPACITY);
 
   count(key: Key): number {

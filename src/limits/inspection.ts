@@ -2,15 +2,15 @@ import type { Clock } from "../common/clock.ts";
 import type { Eventually } from "../common/eventually.ts";
 import type { Budget } from "./budget.ts";
 import type { Key, KeySelector } from "./key.ts";
-import type { KeyState, Listing, Page } from "./listing.ts";
+import type { KeyState, Listing, Paging } from "./listing.ts";
 import type { Lockout } from "./lockout.ts";
 
 /** What an operator, or a `reset`, can see and change in a store. */
 export interface Inspection {
   stateOf(lockout: Lockout, key: Key): Eventually<KeyState>;
-  listLocks(lockout: Lockout, page: Page): Eventually<Listing>;
-  listNearLocks(lockout: Lockout, page: Page): Eventually<Listing>;
-  listBuckets(budget: Budget, page: Page, test?: (key: Key) => boolean): Eventually<Listing>;
+  listLocks(lockout: Lockout, page: Paging): Eventually<Listing>;
+  listNearLocks(lockout: Lockout, page: Paging): Eventually<Listing>;
+  listBuckets(budget: Budget, page: Paging, test?: (key: Key) => boolean): Eventually<Listing>;
   /** Clears counts and lifts locks, and returns the keys that were being refused. */
   clear(limit: Lockout | Budget, selector: KeySelector): Eventually<readonly Key[]>;
 }

@@ -1,7 +1,7 @@
 import { FailureLog, tagOf } from "./failure-log.ts";
 import { InFlight } from "./in-flight.ts";
 import type { Key, KeySelector } from "./key.ts";
-import { type KeyState, type Listing, type Page, pageOf } from "./listing.ts";
+import { type KeyState, type Listing, type Paging, pageOf } from "./listing.ts";
 import { NO_ROW, type Row, Table } from "./table.ts";
 
 export interface LockoutNumbers {
@@ -139,7 +139,7 @@ export class Lockout<Rule extends LockoutRule = LockoutRule> {
     return { key, used: this.#failures.count(key, now - this.#rule.windowMs), waitMs: this.waitMs(key, now) };
   }
 
-  listLocks(page: Page, now: number): Listing {
+  listLocks(page: Paging, now: number): Listing {
     const rows = this.#locks.rowsWhere((row) => this.#waitAt(row, now) > 0);
     return pageOf(page, this.#locks.size, rows.length, (index) => {
       const row = rows[index] ?? NO_ROW;
@@ -147,7 +147,7 @@ export class Lockout<Rule extends LockoutRule = LockoutRule> {
     });
   }
 
-  listNearLocks(page: Page, now: number): Listing {
+  listNearLocks(page: Paging, now: number): Listing {
     const near = this.#failures.select(this.nearLock, now - this.#rule.windowMs);
     return pageOf(page, this.#failures.size, near.total, (index) => ({ ...near.at(index), waitMs: 0 }));
   }

@@ -35,7 +35,7 @@ export class MemoryStore implements Store {
   }
 
   /** The longest lock that stands on any of the claims. */
-  lockOn<C extends Claim>(claims: readonly C[], now = this.clock.now()): Locked<C> | undefined {
+  longestLock<C extends Claim>(claims: readonly C[], now = this.clock.now()): Locked<C> | undefined {
     let longest: Locked<C> | undefined;
     for (const claim of claims) {
       const retryAfterMs = claim.enforced ? claim.lockout.waitMs(claim.key, now) : 0;
@@ -48,7 +48,7 @@ export class MemoryStore implements Store {
   check<C extends Claim>(claims: readonly C[]): Allowed | Locked<C> {
     const now = this.clock.now();
     const own = claims[0];
-    return this.lockOn(claims, now) ?? { allowed: true, remaining: own ? own.lockout.remaining(own.key, now) : 0 };
+    return this.longestLock(claims, now) ?? { allowed: true, remaining: own ? own.lockout.remaining(own.key, now) : 0 };
   }
 
   fail<C extends Claim>(claims: readonly C[]): readonly C[] {
@@ -68,7 +68,7 @@ export class MemoryStore implements Store {
   }
 
   takeSlot<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Slot<C> | Refusal<C>> {
-    const lock = this.lockOn(claims);
+    const lock = this.longestLock(claims);
     if (lock) return lock;
     for (const claim of claims) if (this.#hasNoSlotLeft(claim)) return this.#waitForSlot(claim, claims, departure);
 
@@ -110,7 +110,7 @@ export class MemoryStore implements Store {
     if (slots.waiting(full.key) >= MAX_WAITING_PER_KEY || departure?.hasLeft) return BUSY;
     return new Promise((resolve) => {
       const leaveLine = slots.wait(full.key, {
-        isReady: () => !this.#hasNoSlotLeft(full) || this.lockOn(claims) !== undefined,
+        isReady: () => !this.#hasNoSlotLeft(full) || this.longestLock(claims) !== undefined,
         proceed: () => {
           stopListening?.();
           resolve(this.takeSlot(claims, departure));

@@ -4,7 +4,7 @@ import { BUSY, type Refused } from "./decision.ts";
 import type { Departure } from "./departure.ts";
 import type { Slot } from "./store.ts";
 
-/** How long a client waits for a verdict before it is told to try again. */
+/** How long a verifier may run before its client is told to try again. The wait for a slot is extra. */
 export const VERIFY_TIMEOUT_MS = 10_000;
 /** How much longer the slot is held for that verdict. Only a verifier or an upstream that hangs takes so long. */
 export const LATE_VERDICT_MS = 60_000;

@@ -6,7 +6,7 @@ import { fieldOf, keyOf, tableKeys, tagOf } from "./keys.ts";
 /** How long a slot outlives a gateway that died holding it. A live one renews its slots. */
 export const LEASE_MS = 3000;
 
-export type Operation = "look" | "enter" | "renew" | "right" | "wrong" | "free" | "spend" | "clear";
+export type Operation = "check" | "takeSlot" | "renew" | "right" | "wrong" | "free" | "spend" | "clear";
 
 export interface BatchClaim {
   readonly lockout: Lockout | Budget;
@@ -18,8 +18,8 @@ export interface BatchClaim {
 export interface Answer {
   readonly waitMs: number;
   readonly used: number;
-  /** `enter`: no slot is free. `wrong`: this started the lock. `spend`: the budget had nothing left. */
-  readonly ranOut: boolean;
+  /** `takeSlot`: no slot is free. `wrong`: this started the lock. `spend`: the budget had nothing left. */
+  readonly hitLimit: boolean;
 }
 
 interface TablePart {
@@ -85,7 +85,7 @@ export class Batch {
     for (const { claims, resolve } of this.#waiting) {
       const answers: Answer[] = [];
       for (; numbers && answers.length < claims; at += 3)
-        answers.push({ waitMs: numbers[at] ?? 0, used: numbers[at + 1] ?? 0, ranOut: numbers[at + 2] === 1 });
+        answers.push({ waitMs: numbers[at] ?? 0, used: numbers[at + 1] ?? 0, hitLimit: numbers[at + 2] === 1 });
       resolve(numbers && answers);
     }
   }

@@ -7,6 +7,7 @@ import { namespaceOf } from "./keys.ts";
 import type { RedisUrl } from "./url.ts";
 import { Watchdog } from "./watchdog.ts";
 
+/** Leaves room, within the promised 100 ms, to notice the timeout and to decide from memory. */
 const TIMEOUT_MS = 76;
 /** Keeps one script short enough that Redis serves others in between. */
 const LARGEST_BATCH = 256;

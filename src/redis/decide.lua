@@ -1,5 +1,5 @@
--- Makes a batch of decisions in one atomic step, by the server's clock. This is the only second statement of the
--- lockout and the budget; the same model tests hold it and the in-memory store to one behaviour.
+-- Makes a batch of decisions in one atomic step, by the server's clock. It repeats the logic of lockout.ts and
+-- budget.ts, and the same model tests run against both.
 --
 -- Each table has three keys: a young hash, an old hash and a sorted set of locks. Writes go to the young hash, which
 -- replaces the old one when it is full or the old one has expired. That bounds a table without an index by age.
@@ -53,46 +53,46 @@ local function waitOf(rule, row)
   return wait > 0 and wait or 0
 end
 
--- Each of the next two answers for one claim: the wait, the count, and whether it ran out.
+-- Each of the next two answers for one claim: the wait, the count, and whether it hit its limit.
 local function budget(op, rule, row)
   local bucket = rule.rows[row]
   if (bucket[1] or 0) <= now then bucket = { now + rule.windowMs, 0 } end
-  local ranOut = bucket[2] >= rule.max
-  if op == "spend" and not ranOut then
+  local hitLimit = bucket[2] >= rule.max
+  if op == "spend" and not hitLimit then
     bucket[2], rule.rows[row], rule.changed[row] = bucket[2] + 1, bucket, true
   elseif op == "clear" then
     rule.rows[row], rule.changed[row] = {}, true
   end
-  return bucket[1] - now, bucket[2], ranOut
+  return bucket[1] - now, bucket[2], hitLimit
 end
 
 local function lockout(op, rule, row, tag, lease, locked, full)
-  local wait, ranOut = waitOf(rule, row), full
+  local wait, hitLimit = waitOf(rule, row), full
   local marks, failures = sift(rule.rows[row], rule, lease and LEASE, lease)
   if op == "wrong" and not locked and wait == 0 then
-    if rule.distinct and tag ~= "" then marks, failures = sift(marks, rule, FAILURE, tag) end
+    if rule.countsSubjectOnce and tag ~= "" then marks, failures = sift(marks, rule, FAILURE, tag) end
     marks, failures = add(marks, FAILURE, tag), failures + 1
-    ranOut = failures >= rule.max
-    if ranOut then
+    hitLimit = failures >= rule.max
+    if hitLimit then
       lock(rule, row)
       wait, marks, failures = rule.lockoutMs, sift(marks, rule, FAILURE)
     end
-  elseif op == "right" and rule.forgiving then
-    marks, failures = sift(marks, rule, FAILURE, not rule.distinct and tag)
+  elseif op == "right" and rule.clearsOnSuccess then
+    marks, failures = sift(marks, rule, FAILURE, not rule.countsSubjectOnce and tag)
   elseif op == "clear" then
     if rule.ends[row] then call("ZREM", rule.locks, rule.fields[row]) end
     marks, rule.ends[row] = sift(marks, rule, FAILURE), false
-  elseif lease and (op == "renew" or (op == "enter" and not locked and not full)) then
+  elseif lease and (op == "renew" or (op == "takeSlot" and not locked and not full)) then
     marks = add(marks, LEASE, lease)
   elseif op ~= "wrong" and op ~= "free" and op ~= "right" then
-    return wait, failures, ranOut
+    return wait, failures, hitLimit
   end
   rule.rows[row], rule.changed[row] = marks, true
-  return wait, failures, ranOut
+  return wait, failures, hitLimit
 end
 
 for index, given in ipairs(rules) do
-  local fields, max, windowMs, maxKeys, lifeMs, lockoutMs, distinct, forgiving = unpack(given)
+  local fields, max, windowMs, maxKeys, lifeMs, lockoutMs, countsSubjectOnce, clearsOnSuccess = unpack(given)
   local young, old, locks = unpack(KEYS, 3 * index - 2, 3 * index)
   local rows, inOld = call("HMGET", young, unpack(fields)), nil
   for row = 1, #fields do
@@ -103,11 +103,12 @@ for index, given in ipairs(rules) do
   rules[index] = {
     fields = fields, rows = rows, changed = {}, inOld = inOld or {}, young = young, old = old, locks = locks,
     ends = lockoutMs and call("ZMSCORE", locks, unpack(fields)), max = max, windowMs = windowMs, maxKeys = maxKeys,
-    lifeMs = lifeMs, lockoutMs = lockoutMs, distinct = distinct, forgiving = forgiving,
+    lifeMs = lifeMs, lockoutMs = lockoutMs,
+    countsSubjectOnce = countsSubjectOnce, clearsOnSuccess = clearsOnSuccess,
   }
 end
 
--- An operation is its name, its lease and the number of its claims, then (table, row, tag, binding) for each claim.
+-- An operation is its name, its lease and the number of its claims, then (table, row, tag, enforced) for each claim.
 local answers, n, at = {}, 0, 1
 while ops[at] do
   local op, lease, first, last = ops[at], ops[at + 1], at + 3, at + 4 * ops[at + 2] - 1
@@ -116,17 +117,17 @@ while ops[at] do
     if ops[i + 3] then
       local rule, row = rules[ops[i]], ops[i + 1]
       locked = locked or waitOf(rule, row) > 0
-      if op == "enter" then
+      if op == "takeSlot" then
         local _, failures, leases = sift(rule.rows[row], rule)
         full = full or (leases > 0 and leases + failures >= rule.max)
       end
     end
   end
   for i = first, last, 4 do
-    local rule, ranOut = rules[ops[i]], nil
+    local rule, hitLimit = rules[ops[i]], nil
     local decide = rule.ends and lockout or budget
-    answers[n + 1], answers[n + 2], ranOut = decide(op, rule, ops[i + 1], ops[i + 2], ops[i + 3] and lease, locked, full)
-    answers[n + 3], n = ranOut and 1 or 0, n + 3
+    answers[n + 1], answers[n + 2], hitLimit = decide(op, rule, ops[i + 1], ops[i + 2], ops[i + 3] and lease, locked, full)
+    answers[n + 3], n = hitLimit and 1 or 0, n + 3
   end
   at = last + 4
 end

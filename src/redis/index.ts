@@ -1,13 +1,13 @@
 import { neverThrowing } from "../common/callbacks.ts";
 import { messageOf } from "../common/text.ts";
-import { type AuthLimiter, type AuthLimiterOptions, authLimiterOver } from "../library/auth-limiter.ts";
+import { type AuthLimiter, type AuthLimiterOptions, buildAuthLimiter } from "../library/auth-limiter.ts";
 import {
   type BudgetOptions,
-  budgetOver,
+  buildBudget,
+  buildLockout,
   type KeyedBudget,
   type KeyedLockout,
   type LockoutOptions,
-  lockoutOver,
 } from "../library/mechanisms.ts";
 import { checkName } from "../library/options.ts";
 import { nameInUse, reserveName } from "../library/redis-names.ts";
@@ -37,7 +37,7 @@ interface Shared {
 }
 
 interface Named extends Shared {
-  /** Limiters of one kind and name count together. */
+  /** Limiters of one kind and name count together. Wardens and auth limiters are one kind. */
   readonly name: string;
 }
 
@@ -46,6 +46,7 @@ interface Named extends Shared {
  * or a refused login.
  *
  * @example
+ * import { createWarden } from "gatewarden/express";
  * const redis = await connectRedis("redis://127.0.0.1:6379");
  * const warden = createWarden({ redis, name: "password" });
  */
@@ -57,7 +58,7 @@ export function connectRedis(url: string, { onHealth = warn }: RedisOptions = {}
  * As `createAuthLimiter` of `gatewarden`, shared between processes. Every method returns a promise.
  *
  * @example
- * const limiter = createAuthLimiter({ redis, name: "password" });
+ * const limiter = createAuthLimiter({ redis, name: "api-key" });
  * await limiter.check("203.0.113.5"); // { allowed: true, remaining: 10 }
  */
 export function createAuthLimiter({
@@ -65,7 +66,7 @@ export function createAuthLimiter({
   name,
   ...options
 }: AuthLimiterOptions & Shared & Partial<Named>): Asynchronous<AuthLimiter> {
-  const limiter = authLimiterOver(options, connected(redis), name === undefined ? name : checkName(name));
+  const limiter = buildAuthLimiter(options, connected(redis), name === undefined ? name : checkName(name));
   // Not an error, as it is for wardens: two limiters that count together on purpose are a documented use.
   if (!reserveName(redis, "auth limiter", name) && name === undefined)
     process.emitWarning(nameInUse("auth limiter", name), "gatewarden");
@@ -79,7 +80,7 @@ export function createAuthLimiter({
  * const pins = createLockout({ redis, name: "pins", maxAttempts: 3, windowMs: 3_600_000, lockoutMs: 900_000 });
  */
 export function createLockout({ redis, name, ...options }: LockoutOptions & Named): Asynchronous<KeyedLockout> {
-  return asynchronous(lockoutOver(options, { state: connected(redis), name: checkName(name) }));
+  return asynchronous(buildLockout(options, { state: connected(redis), name: checkName(name) }));
 }
 
 /**
@@ -89,7 +90,7 @@ export function createLockout({ redis, name, ...options }: LockoutOptions & Name
  * const mails = createBudget({ redis, name: "mails", maxRequests: 5, windowMs: 86_400_000 });
  */
 export function createBudget({ redis, name, ...options }: BudgetOptions & Named): Asynchronous<KeyedBudget> {
-  return asynchronous(budgetOver(options, { state: connected(redis), name: checkName(name) }));
+  return asynchronous(buildBudget(options, { state: connected(redis), name: checkName(name) }));
 }
 
 /** Makes every method return a promise, also when it could answer, or throw, without asking Redis. */

@@ -1,7 +1,7 @@
 import { Budget } from "../limits/budget.ts";
 import type { Inspection } from "../limits/inspection.ts";
 import type { Key, KeySelector } from "../limits/key.ts";
-import { type KeyState, type Listing, type Page, pageOf } from "../limits/listing.ts";
+import { type KeyState, type Listing, type Paging, pageOf } from "../limits/listing.ts";
 import type { Lockout } from "../limits/lockout.ts";
 import type { MemoryStore } from "../limits/memory-store.ts";
 import type { Announcements } from "./announcements.ts";
@@ -37,12 +37,12 @@ export class RedisInspection implements Inspection {
   }
 
   async stateOf(lockout: Lockout, key: Key): Promise<KeyState> {
-    const [shared] = await this.#ask("look", lockout, [key]);
+    const [shared] = await this.#ask("check", lockout, [key]);
     const own = this.#memory.stateOf(lockout, key);
     return shared && own.waitMs === 0 ? shared : own;
   }
 
-  async listLocks(lockout: Lockout, page: Page): Promise<Listing> {
+  async listLocks(lockout: Lockout, page: Paging): Promise<Listing> {
     const [, , locks] = tableKeys(this.#client.namespace, lockout.rule.name);
     const after = `(${await this.#serverTime()}`;
     const [total, fields] = await Promise.all([
@@ -58,7 +58,7 @@ export class RedisInspection implements Inspection {
       ]),
     ]);
     if (total === undefined || !fields) return this.#memory.listLocks(lockout, page);
-    const shared = await this.#ask("look", lockout, fields.map(keyOf));
+    const shared = await this.#ask("check", lockout, fields.map(keyOf));
 
     // Locks that began during an outage are ours alone. They come after the shared ones.
     const own = this.#memory.listLocks(lockout, {
@@ -66,7 +66,7 @@ export class RedisInspection implements Inspection {
       limit: this.#hadOutage ? LISTED_KEYS : 0,
     }).entries;
     const known = await this.#ask(
-      "look",
+      "check",
       lockout,
       own.map(({ key }) => key),
     );
@@ -75,16 +75,16 @@ export class RedisInspection implements Inspection {
     return { size: total, total: total + unshared.length, entries: [...shared, ...rest] };
   }
 
-  async listNearLocks(lockout: Lockout, page: Page): Promise<Listing> {
+  async listNearLocks(lockout: Lockout, page: Paging): Promise<Listing> {
     return (await this.#list(lockout, page, lockout.nearLock)) ?? this.#memory.listNearLocks(lockout, page);
   }
 
-  async listBuckets(budget: Budget, page: Page, test?: (key: Key) => boolean): Promise<Listing> {
+  async listBuckets(budget: Budget, page: Paging, test?: (key: Key) => boolean): Promise<Listing> {
     return (await this.#list(budget, page, 1, test)) ?? this.#memory.listBuckets(budget, page, test);
   }
 
   async clear(limit: Limit, selector: KeySelector): Promise<Key[]> {
-    const wasLimited = ({ ranOut, waitMs }: Answer) => (limit instanceof Budget ? ranOut : waitMs > 0);
+    const wasLimited = ({ hitLimit, waitMs }: Answer) => (limit instanceof Budget ? hitLimit : waitMs > 0);
     const keys =
       typeof selector === "function" ? await this.#scan(limit, ["HSCAN", "HSCAN", "ZSCAN"], selector) : [selector];
     const shared = (await this.#ask("clear", limit, keys)).filter(wasLimited).map(({ key }) => key);
@@ -95,13 +95,13 @@ export class RedisInspection implements Inspection {
     return [...lifted.values()];
   }
 
-  async #list(limit: Limit, page: Page, atLeast: number, test?: (key: Key) => boolean): Promise<Listing | undefined> {
+  async #list(limit: Limit, page: Paging, atLeast: number, test?: (key: Key) => boolean): Promise<Listing | undefined> {
     const hashes = tableKeys(this.#client.namespace, limit.rule.name).slice(0, 2);
     const [young, old] = await Promise.all(hashes.map((hash) => this.#client.command<number>(["HLEN", hash])));
     if (young === undefined || old === undefined) return undefined;
     const keys =
       young + old === 0 ? [] : await this.#scan(limit, ["HSCAN", "HSCAN"], test, test ? undefined : LISTED_KEYS);
-    const found = (await this.#ask("look", limit, keys))
+    const found = (await this.#ask("check", limit, keys))
       .filter(({ used }) => used >= atLeast)
       .sort((a, b) => b.used - a.used);
     return pageOf(page, Math.min(young + old, limit.rule.maxKeys), found.length, (index) => found[index] as KeyState);

@@ -46,8 +46,8 @@ export class RedisStore implements Store {
 
   check<C extends Claim>(claims: readonly C[]): Eventually<Allowed | Locked<C>> {
     return (
-      this.#memory.lockOn(claims) ??
-      this.#client.decide("look", claims).then((answers) => {
+      this.#memory.longestLock(claims) ??
+      this.#client.decide("check", claims).then((answers) => {
         this.#adoptAnswers(claims, answers);
         const decision = this.#memory.check(claims);
         const shared = (claims[0]?.lockout.rule.maxAttempts ?? 0) - (answers?.[0]?.used ?? 0);
@@ -59,7 +59,7 @@ export class RedisStore implements Store {
   }
 
   fail<C extends Claim>(claims: readonly C[]): Eventually<readonly C[]> {
-    if (claims.length === 0 || this.#memory.lockOn(claims)) return [];
+    if (claims.length === 0 || this.#memory.longestLock(claims)) return [];
     return this.#client
       .decide("wrong", claims)
       .then((answers) => this.#countHereToo(claims, answers, () => this.#memory.fail(claims)));
@@ -68,7 +68,9 @@ export class RedisStore implements Store {
   takeSlot<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Slot<C> | Refusal<C>> {
     const entry = this.#memory.takeSlot(claims, departure);
     if (claims.length === 0 || !(entry instanceof Promise || entry.allowed)) return entry;
-    return Promise.resolve(entry).then((own) => (own.allowed ? this.#leaseSlot(claims, own, departure) : own));
+    return Promise.resolve(entry).then((localSlot) =>
+      localSlot.allowed ? this.#leaseSlot(claims, localSlot, departure) : localSlot,
+    );
   }
 
   spend(budget: Budget, key: Key): Eventually<BudgetDecision> {
@@ -79,24 +81,24 @@ export class RedisStore implements Store {
       if (!answer) return memory.spend(budget, key);
       memory.schedulePrune();
       budget.adopt(key, memory.clock.now(), answer.used, answer.waitMs);
-      if (answer.ranOut) return { allowed: false, reason: "exhausted", retryAfterMs: answer.waitMs };
+      if (answer.hitLimit) return { allowed: false, reason: "exhausted", retryAfterMs: answer.waitMs };
       return { allowed: true, remaining: budget.rule.maxRequests - answer.used };
     });
   }
 
   async #leaseSlot<C extends Claim>(
     claims: readonly C[],
-    own: Slot<C>,
+    localSlot: Slot<C>,
     departure?: Departure,
   ): Promise<Slot<C> | Refusal<C>> {
     const lease = leasePrefix + (leases++).toString(36);
     for (let pauseMs = 1, waitedMs = 0; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
-      const answers = await this.#client.decide("enter", claims, lease);
+      const answers = await this.#client.decide("takeSlot", claims, lease);
       this.#adoptAnswers(claims, answers);
-      const lock = this.#memory.lockOn(claims);
-      if (!lock && !answers?.[0]?.ranOut) return this.#slotWithLease(claims, own, lease);
+      const lock = this.#memory.longestLock(claims);
+      if (!lock && !answers?.[0]?.hitLimit) return this.#slotWithLease(claims, localSlot, lease);
       if (lock || departure?.hasLeft || waitedMs > VERIFY_TIMEOUT_MS + LEASE_MS) {
-        own.end("free");
+        localSlot.end("free");
         return lock ?? BUSY;
       }
       // Other processes hold the slots and cannot tell us when one is free, so ask again after a pause.
@@ -104,7 +106,7 @@ export class RedisStore implements Store {
     }
   }
 
-  #slotWithLease<C extends Claim>(claims: readonly C[], own: Slot<C>, lease: string): Slot<C> {
+  #slotWithLease<C extends Claim>(claims: readonly C[], localSlot: Slot<C>, lease: string): Slot<C> {
     const renewal = setInterval(() => void this.#client.decide("renew", claims, lease), LEASE_MS / 3).unref();
     let isHeld = true;
     const end = (verdict: Verdict) => {
@@ -113,11 +115,11 @@ export class RedisStore implements Store {
       clearInterval(renewal);
       if (verdict !== "wrong") {
         this.#pendingWrites.send(verdict, claims, lease);
-        return own.end(verdict);
+        return localSlot.end(verdict);
       }
       return this.#client.decide(verdict, claims, lease).then((answers) => {
         if (!answers) this.#pendingWrites.send("free", claims, lease);
-        return this.#countHereToo(claims, answers, () => own.end(verdict) as readonly C[]);
+        return this.#countHereToo(claims, answers, () => localSlot.end(verdict) as readonly C[]);
       });
     };
     return { allowed: true, end };
@@ -137,7 +139,7 @@ export class RedisStore implements Store {
       if (before - this.#unshared.until > longestWindowMs) this.#unshared.from = before;
       this.#unshared.until = this.#memory.clock.now();
     }
-    return claims.filter((claim, index) => answers?.[index]?.ranOut || lockedHere.includes(claim));
+    return claims.filter((claim, index) => answers?.[index]?.hitLimit || lockedHere.includes(claim));
   }
 
   readonly #isShared = (time: number): boolean => time < this.#unshared.from || time > this.#unshared.until;

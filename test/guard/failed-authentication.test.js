@@ -59,7 +59,7 @@ test("HTTP and WebSocket spend one counter", async () => {
     status: 401,
     json: { error: { message: "Unauthorized", type: "unauthorized" } },
   });
-  gateway.clock.advance(1);
+  gateway.clock.advance(1); // Retry-After rounds the 299.999 s that are left up.
   for (const bearer of [TOKEN, "wrong", undefined]) {
     expect(await gateway.rpc("health", {}, { from, bearer })).toMatchObject({
       status: 429,
@@ -185,10 +185,11 @@ describe("a client that cannot be identified", () => {
 
   test("cannot hide its proxy's headers behind thousands of its own", async () => {
     const gateway = await startGateway();
+    const moreThanNodeKeeps = 2100;
     const headers = {
       host: "localhost",
       ...Object.fromEntries(
-        Array.from({ length: 2100 }, (_, index) => [index.toString(36).padStart(2, "_").concat("x"), ""]),
+        Array.from({ length: moreThanNodeKeeps }, (_, index) => [index.toString(36).padStart(2, "_").concat("x"), ""]),
       ),
       "x-forwarded-for": from,
     };
@@ -197,7 +198,7 @@ describe("a client that cannot be identified", () => {
 });
 
 describe("listeners", () => {
-  test("the log sums a flood, and holds no credential", async () => {
+  test("the log sums a flood every ten seconds, and holds no credential", async () => {
     const gateway = await startGateway();
     await gateway.lock({ from });
     await times(50, () => gateway.rpc("health", {}, { from }));

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { tally, times } from "../../harness/clients.js";
+import { TOKEN, tally, times } from "../../harness/clients.js";
 import { startGateway } from "../../harness/gateway.js";
 import { connectsTo, webhooksTo } from "../../harness/timeline.js";
 
@@ -28,12 +28,13 @@ test("1,000 from everyone lock the secret for newcomers only", async () => {
   const { expectLocked, expectOpen } = connectsTo(gateway);
   const newcomer = { from: "192.0.2.1" };
   const paired = await gateway.paired();
-  await expectOpen({ from });
+  const regular = { from };
+  await gateway.connect({ ...regular, token: TOKEN });
 
   const statuses = await times(1001, (index) => statusOf(gateway, `198.51.${index >> 8}.${index & 255}`, "wrong"));
   expect(tally(statuses)).toEqual({ 401: 1000, 429: 1 });
   await expectLocked(newcomer);
-  await expectOpen({ from });
+  await expectOpen(regular);
   await expectOpen({ ...newcomer, ...paired, token: undefined });
   await expectOpen({});
 
@@ -50,8 +51,9 @@ test("one stale secret counts once, but not from a page or a webhook sender", as
   const gateway = await startGateway({ strict: true });
   const connects = connectsTo(gateway);
   const webhooks = webhooksTo(gateway);
-  await connects.fail({ from, token: "stale" }, { times: 150 });
-  await connects.fail({ from }, { times: 9 });
+  const overTheDailyLimit = 150;
+  await connects.fail({ from, token: "stale" }, { times: overTheDailyLimit });
+  await connects.fail({ from }, { times: 10 - 1 });
   await connects.expectLocked({ from });
 
   await connects.fail({ origin: "http://localhost", token: "stale" }, { times: 10 });

@@ -72,10 +72,7 @@ test("without a receiver, webhooks are written out, and only valid ones", async 
     200,
     { ok: true, mode: "now", eventOutcome: "queued" },
   ]);
-  expect(await post("/in/agent", { message: "go" })).toEqual([
-    200,
-    { ok: true, runId: gateway.hooks[1]?.runId ?? expect.any(String) },
-  ]);
+  expect(await post("/in/agent", { message: "go" })).toEqual([200, { ok: true, runId: gateway.hooks[1].runId }]);
   expect(await post("/in/mail", [1])).toEqual([200, { ok: true }]);
   expect(await post("/in/wake", {})).toEqual([400, { ok: false, error: "text required" }]);
   expect(await post("/in/wake", "{")).toEqual([400, { ok: false, error: "body is not valid JSON" }]);

@@ -24,7 +24,7 @@ test("the refusal is in OpenClaw's words, with the seconds rounded up", async ()
   expect((await admin.call("config.patch")).error.message).toBe(
     "invalid config.patch params: must have required property 'raw'",
   );
-  await writesTo(gateway).spend(admin, "config.patch", { times: 29, at: 25_900 });
+  await writesTo(gateway).spend(admin, "config.patch", { times: 30 - 1, at: 25_900 });
   expect((await admin.call("config.patch")).error).toEqual({
     code: "UNAVAILABLE",
     message: "rate limit exceeded for config.patch; retry after 35s",
@@ -57,9 +57,9 @@ test("a call without the scope costs nothing, and neither does a read", async ()
   const gateway = await startGateway();
   const { spend, expectExhausted } = writesTo(gateway);
   const writer = await gateway.connect({ token: TOKEN, scopes: ["operator.write"] });
-  const codesOf = async (method) => tally(await times(35, async () => (await writer.call(method)).error?.code ?? "ok"));
-  expect(await codesOf("config.get")).toEqual({ ok: 35 });
-  expect(await codesOf("config.patch")).toEqual({ FORBIDDEN: 35 });
+  const codesOf = async (method) => tally(await times(40, async () => (await writer.call(method)).error?.code ?? "ok"));
+  expect(await codesOf("config.get")).toEqual({ ok: 40 });
+  expect(await codesOf("config.patch")).toEqual({ FORBIDDEN: 40 });
   await spend(await gateway.admin(), "config.patch", { times: 30 });
 
   await spend(writer, "worktrees.create", { times: 30 });

@@ -9,6 +9,7 @@ const IP = "203.0.113.5";
 /** How many attempts of one client may wait for a slot. */
 const PLACES_IN_LINE = 256;
 const VERIFY_TIMEOUT_MS = 10_000;
+const PRUNE_INTERVAL_MS = 10_000;
 
 /** A limiter, and the steps of a timeline. `at` is in milliseconds from the start. */
 function setUp(options, uptimeMs) {
@@ -39,7 +40,7 @@ test("it holds to the model", () =>
 
 test.each([
   ["at start-up", 0],
-  ["as its uptime passes 32 bits", 2 ** 31 - 100_000],
+  ["as its uptime passes the largest int32", 2 ** 31 - 100_000],
   ["after 60 days", 60 * 86_400_000],
 ])("the tenth failure locks for exactly five minutes, %s", (_when, uptimeMs) => {
   const { fail, expectOpen, expectLocked } = setUp({}, uptimeMs);
@@ -147,7 +148,7 @@ test("its timer stops once its tables are empty", () => {
   fail(IP, { times: 10, at: 0 });
   clock.advanceTo(299_000);
   expect(clock.pending).toBe(1);
-  clock.advanceTo(310_000);
+  clock.advanceTo(300_000 + PRUNE_INTERVAL_MS);
   expect(clock.pending).toBe(0);
 });
 
@@ -196,7 +197,11 @@ describe("attempt", () => {
     const { limiter } = setUp();
     let compared = 0;
     for (let guess = 1; guess <= 100; guess++) {
-      await limiter.attempt(IP, () => ++compared < 0);
+      await limiter.attempt(
+        IP,
+        slowly(false, () => compared++),
+      );
+      // One short of the lock.
       if (guess % 9 === 0) await limiter.attempt(IP, () => true);
     }
     expect(compared).toBe(10);

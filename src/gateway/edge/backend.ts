@@ -12,7 +12,7 @@ export interface Backend {
   upgrade(upgrade: Upgrade): unknown;
   /** Called at start-up and at each restart. After `signal` aborts, it must change nothing. */
   load(signal?: AbortSignal): Promise<void>;
-  /** Closes every connection. With `shutdown`, each is first sent that event. */
+  /** Closes every connection. The embedded backend first sends each the `shutdown` event; a shield does not. */
   disconnect(close: Close, shutdown?: ShutdownEvent): void;
   /** Closes the connections that new settings would not have let in. */
   dropOutdated(before: Settings, after: Settings): void;

@@ -2,7 +2,7 @@ import type { Clock } from "../../common/clock.ts";
 import type { Settings } from "../../config/settings.ts";
 import type { Guard } from "../../guard/guard.ts";
 import { newToken, Secret } from "../../guard/secret.ts";
-import { type Client, isLocal } from "../../identity/client.ts";
+import { type Client, isLocalProgram } from "../../identity/client.ts";
 import { UnauthenticatedSockets } from "./unauthenticated-sockets.ts";
 
 export type LogLevel = "info" | "warn" | "error";
@@ -68,6 +68,6 @@ export class GatewayContext {
   }
 
   isAdmin(client: Client, offered: string | undefined): boolean {
-    return offered !== undefined && isLocal(client) && this.#adminSecret.matches(offered);
+    return offered !== undefined && isLocalProgram(client) && this.#adminSecret.matches(offered);
   }
 }

@@ -72,7 +72,7 @@ export function hasRoomFor({ unauthenticated, settings }: GatewayContext, { req,
 /** The answer to a webhook that is refused before its token is looked at. These are free. */
 export function earlyHookAnswer(context: GatewayContext, exchange: Exchange): HttpAnswer | undefined {
   const { req, client } = exchange;
-  const lock = req.method === "POST" ? context.guard.lockOn(client, "webhook") : undefined;
+  const lock = req.method === "POST" ? context.guard.lockIfAllLocked(client, "webhook") : undefined;
   if (lock) return hookFailure(context.guard.reportRefusal(lock, { client, route: "hooks" }));
   if (queryOf(exchange)?.has("token")) return HOOK_QUERY_TOKEN;
   return req.method === "POST" ? undefined : POST_ONLY;

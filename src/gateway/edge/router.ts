@@ -4,7 +4,7 @@ import type { Duplex } from "node:stream";
 import { messageOf } from "../../common/text.ts";
 import { formatAddress, isLoopback } from "../../identity/address.ts";
 import { identify, peerOf } from "../../identity/attribution.ts";
-import { asCaller, type Client, clientAt } from "../../identity/client.ts";
+import { type Client, clientAt, clientOfRequest } from "../../identity/client.ts";
 import { anyContains } from "../../identity/range.ts";
 import { BAD_REQUEST, bearerOf, INTERNAL_ERROR, LIVE, send, TOO_MANY_SOCKETS, UNATTRIBUTED } from "../../wire/http.ts";
 import type { Backend } from "./backend.ts";
@@ -97,7 +97,7 @@ export class Router {
 
   #identify(req: IncomingMessage, trust = this.#context.settings.trust): Client | undefined {
     const sender = identify(req, trust);
-    return sender && asCaller(sender, req);
+    return sender && clientOfRequest(sender, req);
   }
 
   /**

@@ -10,7 +10,7 @@ const STILL_MS = 1000;
 const RETRY_MS = 2000;
 
 export interface SettingsSource {
-  /** Differs whenever a file does that the last `load` read or looked for. */
+  /** Changes when any file changes that the last `load` read or looked for. */
   readonly stamp: string;
   /** Those of the files that are not as the last `load` found them. */
   readonly changedFiles: readonly string[];

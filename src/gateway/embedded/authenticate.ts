@@ -1,6 +1,6 @@
 import type { Eventually } from "../../common/eventually.ts";
 import { formatAddress } from "../../identity/address.ts";
-import { isLocal } from "../../identity/client.ts";
+import { isLocalProgram } from "../../identity/client.ts";
 import { isControlUi, offeredBy } from "../../wire/connect.ts";
 import * as errors from "../../wire/connect-errors.ts";
 import { proofError } from "../../wire/device-proof.ts";
@@ -25,8 +25,8 @@ export function authenticate(
   const credentials = needsNoSecret ? [] : credentialsOf(context, devices, connect);
 
   // Locks come before the device's signature, which costs far more to check.
-  const scopes = credentials.length > 0 ? credentials.map(({ scope }) => scope) : ["shared-secret"];
-  const lock = needsNoSecret ? undefined : guard.lockOn(client, ...scopes);
+  const limitScopes = credentials.length > 0 ? credentials.map(({ scope }) => scope) : ["shared-secret"];
+  const lock = needsNoSecret ? undefined : guard.lockIfAllLocked(client, ...limitScopes);
   if (lock) return authRefusal(guard.reportRefusal(lock, connect));
 
   if (!params.device && isControlUi(params)) return errors.CONTROL_UI_DEVICE_REQUIRED;
@@ -50,7 +50,9 @@ async function missingCredentialError(
   const { token, password, deviceToken } = params.auth ?? {};
   const offeredBlank = !deviceToken && Boolean(token || password);
   const kind = context.settings.auth.mode === "password" ? "password" : "token";
-  return params.device || offeredBlank ? errors.secretMissing(kind, params, isLocal(client)) : errors.DEVICE_REQUIRED;
+  return params.device || offeredBlank
+    ? errors.secretMissing(kind, params, isLocalProgram(client))
+    : errors.DEVICE_REQUIRED;
 }
 
 function admit(
@@ -63,12 +65,12 @@ function admit(
   const { device, client: app } = params;
   const bySecret = method !== "device-token" && method !== "bootstrap-token";
   const isLocalBackend =
-    isLocal(client) && role === "operator" && app.id === "gateway-client" && app.mode === "backend";
+    isLocalProgram(client) && role === "operator" && app.id === "gateway-client" && app.mode === "backend";
   const address = formatAddress(client.address);
   const caller: Caller = { address, role, scopes, deviceId: device?.id, capabilities: undefined };
   if (device && !(bySecret && isLocalBackend))
     return admitDevice(context, devices, { ...connect, device, caller, method, value });
   // The secret without a device gives scopes only to the CLI and to backends, and only on this machine.
-  const keepsScopes = isLocalBackend || (isLocal(client) && app.id === "cli" && app.mode === "cli");
+  const keepsScopes = isLocalBackend || (isLocalProgram(client) && app.id === "cli" && app.mode === "cli");
   return { method, caller: keepsScopes ? caller : { ...caller, scopes: [] } };
 }

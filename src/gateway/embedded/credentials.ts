@@ -3,7 +3,7 @@
 import type { Guard } from "../../guard/guard.ts";
 import type { ScopeName } from "../../guard/policy.ts";
 import type { RuleClaim } from "../../guard/rule.ts";
-import { isLocal } from "../../identity/client.ts";
+import { isLocalProgram } from "../../identity/client.ts";
 import type { Refusal, Slot, Verdict } from "../../limits/store.ts";
 import { offeredBy } from "../../wire/connect.ts";
 import * as errors from "../../wire/connect-errors.ts";
@@ -57,7 +57,7 @@ export function credentialsOf(context: GatewayContext, devices: Devices, connect
       method: mode,
       value: secret,
       compare: () => (context.secret?.matches(secret) ? "right" : "wrong"),
-      mismatch: () => errors.secretMismatch(mode, params, isLocal(client)),
+      mismatch: () => errors.secretMismatch(mode, params, isLocalProgram(client)),
     });
   }
   return credentials;

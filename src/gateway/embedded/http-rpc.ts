@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { isRecord } from "../../common/json.ts";
 import { formatAddress } from "../../identity/address.ts";
-import { isLocal } from "../../identity/client.ts";
+import { isLocalProgram } from "../../identity/client.ts";
 import { invalidRequest } from "../../wire/errors.ts";
 import { type HttpAnswer, json, rpcFailure } from "../../wire/http.ts";
 import type { GatewayContext } from "../edge/context.ts";
@@ -28,7 +28,7 @@ export async function callOverHttp(
   const caller: Caller = {
     address: formatAddress(client.address),
     role: "operator",
-    scopes: isLocal(client) || context.settings.remoteHttpRpc ? [ADMIN] : [],
+    scopes: isLocalProgram(client) || context.settings.remoteHttpRpc ? [ADMIN] : [],
     deviceId: undefined,
     capabilities: undefined,
   };

@@ -3,7 +3,7 @@ import { VERSION } from "../../common/version.ts";
 import { SCOPES } from "../../guard/policy.ts";
 import { labelOf, type Rule } from "../../guard/rule.ts";
 import type { Budget } from "../../limits/budget.ts";
-import type { KeyState, Listing, Page } from "../../limits/listing.ts";
+import type { KeyState, Listing, Paging } from "../../limits/listing.ts";
 import type { Lockout } from "../../limits/lockout.ts";
 import type { Fleet } from "../../limits/shared-state.ts";
 import { invalidRequest, RpcError } from "../../wire/errors.ts";
@@ -14,7 +14,7 @@ import type { History } from "./history.ts";
 import type { BucketEntry, CountEntry, Explanation, LockEntry, Status, TableEntry, UpstreamLock } from "./reports.ts";
 import { bucketsOf, claimsOn, type Target } from "./target.ts";
 
-const BUCKETS_EXPLAINED: Page = { offset: 0, limit: 20 };
+const BUCKETS_EXPLAINED: Paging = { offset: 0, limit: 20 };
 
 /** The parts of a running gateway that the operator's routes read and change. */
 export interface OperatorContext {
@@ -117,8 +117,8 @@ export function upstreamLockOf({ upstream }: OperatorContext, target: Target): U
 /** One page out of several lists laid end to end. */
 async function pageAcross<Source, Entry>(
   sources: readonly Source[],
-  { offset, limit }: Page,
-  list: (source: Source, page: Page) => Eventually<Listing>,
+  { offset, limit }: Paging,
+  list: (source: Source, page: Paging) => Eventually<Listing>,
   entryOf: (source: Source, state: KeyState) => Entry,
 ) {
   const firstPages = await Promise.all(

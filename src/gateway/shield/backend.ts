@@ -98,7 +98,7 @@ export class ShieldBackend implements Backend {
 
   async #tunnelOrSpeak(upgrade: Upgrade, isKnownOther: boolean): Promise<void> {
     const { socket, client, path } = upgrade;
-    const kind = isKnownOther ? "own" : "unknown";
+    const kind = isKnownOther ? "other-credential" : "unknown";
     const refusal = this.#policy.refuseLocked(upgrade, kind);
     if (refusal) return refuseSocket(socket, refusal);
     const release = await this.#sockets.reserve(client);

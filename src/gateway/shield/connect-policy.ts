@@ -3,7 +3,7 @@
 
 import type { ScopeName } from "../../guard/policy.ts";
 import type { RuleClaim } from "../../guard/rule.ts";
-import { type Client, isLocal } from "../../identity/client.ts";
+import { type Client, isLocalProgram } from "../../identity/client.ts";
 import type { Departure } from "../../limits/departure.ts";
 import type { Refusal, Verdict } from "../../limits/store.ts";
 import { type ConnectParams, offeredBy } from "../../wire/connect.ts";
@@ -68,7 +68,10 @@ export function lockOnConnect(shield: Shield, params: ConnectParams, client: Cli
     (scope) => scope !== undefined,
   );
   // A guess at the secret cannot be removed from a signed connect, so the secret's lock refuses the whole connect.
-  const lock = guard.lockOn(client, ...(guess !== undefined || others.length === 0 ? ["shared-secret"] : others));
+  const lock = guard.lockIfAllLocked(
+    client,
+    ...(guess !== undefined || others.length === 0 ? ["shared-secret"] : others),
+  );
   return lock && authRefusal(guard.reportRefusal(lock, { client, route: ROUTE }));
 }
 
@@ -103,11 +106,11 @@ export async function judgeConnect(
 
   if (guess !== undefined && !params.device && tokens.has(guess)) return DEVICE_REQUIRED;
   if (guess !== undefined && (!secret || guessMayBeDeviceToken)) {
-    // The shield does not judge this value itself. If it did, its count would reveal a right guess even when the
-    // upstream gave no verdict.
-    const mayHaveBeenCompared = Boolean(params.device) && !secret?.matches(guess);
+    // This value is counted from the upstream's reply, or our count would reveal a right guess that got no verdict.
+    // It is compared here only so that a right secret is not charged when the upstream answers that it is locked.
+    const countsIfUpstreamIsLocked = Boolean(params.device) && !secret?.matches(guess);
     const refusal = await holdSlot("shared-secret", (reply) =>
-      guessVerdict(reply, guessMayBeDeviceToken && !hasOthers, hasOthers, mayHaveBeenCompared),
+      guessVerdict(reply, guessMayBeDeviceToken && !hasOthers, hasOthers, countsIfUpstreamIsLocked),
     );
     if (refusal) return refuse(refusal);
   } else if (guess !== undefined && secret) {
@@ -125,7 +128,11 @@ export async function judgeConnect(
     if (guess !== token && (hasOthers || mayBeDeviceToken(token)))
       return judgeConnect(shield, params, client, departure, true);
     if (!hasOthers)
-      return secretMismatch(context.settings.auth.mode === "password" ? "password" : "token", params, isLocal(client));
+      return secretMismatch(
+        context.settings.auth.mode === "password" ? "password" : "token",
+        params,
+        isLocalProgram(client),
+      );
   }
 
   if (
@@ -162,14 +169,14 @@ function guessVerdict(
   reply: ConnectReply,
   mayBeDeviceToken: boolean,
   hasOthers: boolean,
-  comparedDespiteLock: boolean,
+  countsIfUpstreamIsLocked: boolean,
 ): Verdict {
   if ("admittedBy" in reply) {
     if (BY_SECRET.includes(reply.admittedBy)) return "right";
     return mayBeDeviceToken ? "free" : "wrong";
   }
   const code = reply.refusedWith;
-  if (code === "AUTH_RATE_LIMITED") return comparedDespiteLock ? "wrong" : "free";
+  if (code === "AUTH_RATE_LIMITED") return countsIfUpstreamIsLocked ? "wrong" : "free";
   if (code === "AUTH_SCOPE_MISMATCH" && mayBeDeviceToken) return "free";
   // With another credential beside it, a later refusal does not show that the guess was right.
   return hasOthers || CREDENTIAL_ERROR.test(code) || HIDES_VERDICT.test(code) ? "wrong" : "free";

@@ -24,11 +24,12 @@ export class ShieldedConnection {
   readonly #handshake: Handshake;
   /** The upstream socket that is this client's own. */
   #upstreamSocket: UpstreamSocket | undefined;
-  /** A socket that is held for a device at this address. This client was sent its challenge, and may yet claim it. */
+  /** A socket that is held for a device at this address. This client was sent its challenge, and may yet take it. */
   #offered: UpstreamSocket | undefined;
   #challenge: Challenge = { nonce: randomUUID(), ts: Date.now() };
   #upstreamFailed = false;
-  #showedCredential = false;
+  /** False if closing the upstream socket now would count against the client as waste. */
+  #wasWorthItsSocket = false;
 
   constructor(shield: Shield, sockets: UpstreamSockets, incoming: Incoming, handshake: Handshake) {
     this.#shield = shield;
@@ -71,7 +72,7 @@ export class ShieldedConnection {
 
   #closeUpstreamSocket(code = 1006, reason: Buffer = Buffer.alloc(0)): void {
     if (!this.#upstreamSocket) return;
-    if (!this.#showedCredential) this.#sockets.noteWaste(this.#incoming.client);
+    if (!this.#wasWorthItsSocket) this.#sockets.noteWaste(this.#incoming.client);
     passClose(this.#upstreamSocket.ws, code, reason);
     this.#upstreamSocket = undefined;
   }
@@ -99,7 +100,7 @@ export class ShieldedConnection {
       socketHasClosed ||
       (!this.#upstreamSocket && !upstream.isReachable && !(await upstream.checkReachable()))
     ) {
-      this.#showedCredential = true;
+      this.#wasWorthItsSocket = true;
       return handshake.refuse(STARTING);
     }
     const departure = new DepartureOnClose(this.#incoming.req.socket);
@@ -116,7 +117,7 @@ export class ShieldedConnection {
     forwarding: ConnectForwarding,
   ): Promise<void> {
     const handshake = this.#handshake;
-    this.#showedCredential = forwarding.credential === "known";
+    this.#wasWorthItsSocket = forwarding.credential === "known";
     this.#upstreamSocket ??= await this.#socketAfterConnect(params, forwarding.credential);
     if (this.#upstreamSocket?.ws.readyState === handshake.ws.OPEN && handshake.isOpen) {
       // Unset while the connect is judged. Otherwise a client that hangs up would close the socket, and its guess would
@@ -125,7 +126,7 @@ export class ShieldedConnection {
       this.#upstreamSocket = undefined;
       const connect = { id: frame.id, frame: forwarding.withoutPassword ? withoutPassword(frame) : data };
       const accepted = await forwardConnect(this.#shield, handshake, socket, connect, forwarding);
-      this.#showedCredential ||= accepted;
+      this.#wasWorthItsSocket ||= accepted;
       this.#upstreamSocket = socket;
       if (handshake.ws.readyState === handshake.ws.CLOSED) this.#closeUpstreamSocket();
       return;
@@ -135,8 +136,8 @@ export class ShieldedConnection {
   }
 
   /**
-   * Finds an upstream socket for a client that got none when it opened. A device has signed the wrong challenge for a
-   * new one, so that is held for its next try.
+   * Finds an upstream socket for a client that got none when it opened. A device has signed our challenge, which a new
+   * socket would reject, so the new socket is held for the device's next try.
    */
   async #socketAfterConnect(
     { device }: ConnectParams,
@@ -145,11 +146,11 @@ export class ShieldedConnection {
     const sockets = this.#sockets;
     const incoming = this.#incoming;
     const trusted = credential === "known";
-    const claimed =
+    const taken =
       device && this.#offered && credential !== "none"
-        ? sockets.claim(incoming, this.#offered, device.id, trusted)
+        ? sockets.takeHeld(incoming, this.#offered, device.id, trusted)
         : undefined;
-    if (claimed || credential === "none" || !(trusted || sockets.mayOpenOnRequest(incoming.client))) return claimed;
+    if (taken || credential === "none" || !(trusted || sockets.mayOpenOnRequest(incoming.client))) return taken;
     if (!device) return sockets.open(incoming);
     await sockets.holdFor(incoming, device.id);
     return undefined;

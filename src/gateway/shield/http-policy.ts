@@ -61,7 +61,7 @@ export class HttpPolicy {
   refuseLocked(incoming: Incoming, kind: RouteKind): HttpAnswer | undefined {
     const { context, tokens } = this.#shield;
     const { client } = incoming;
-    const lock = context.guard.lockOn(client, "shared-secret");
+    const lock = context.guard.lockIfAllLocked(client, "shared-secret");
     if (!lock) return undefined;
     const offered = offeredOn(incoming, kind);
     const takesDeviceTokens = kind === "ui" || kind === "media" || kind === "unknown";
@@ -80,7 +80,7 @@ export class HttpPolicy {
     const route = kind === "unknown" ? "plugin" : "http";
     // A probe is polled, and each poll would give whoever shares the address a fresh allowance.
     const attempt = { scope: "shared-secret", client, route, guess, keepsFailures: kind === "probe" };
-    if (guess === undefined || kind === "own") return {};
+    if (guess === undefined || kind === "other-credential") return {};
     if (kind === "unknown") {
       // The bearer may be a plugin's own, which must pass, or a guess at the secret. Only the upstream's answer tells
       // which.

@@ -44,8 +44,8 @@ async function judgeAndRelay(
     "status" in decision ? send(res, decision) : relayHttp(shield, exchange, decision, body);
 
   if (kind === "hook") {
-    const tellsNothing = hookTokenOf(req.headers) === undefined;
-    if (context.hookSecret || tellsNothing) return withHookToken(context, exchange, () => follow({ trusted: true }));
+    const hasNoToken = hookTokenOf(req.headers) === undefined;
+    if (context.hookSecret || hasNoToken) return withHookToken(context, exchange, () => follow({ trusted: true }));
     const attempt = { scope: "webhook", client, route: "hooks" };
     // The upstream answers 429 only to a wrong token.
     return follow(

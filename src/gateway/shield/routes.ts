@@ -10,11 +10,11 @@ import { isUnder, pathOf } from "../edge/request.ts";
  * - `media`: the same, also as `?token=`
  * - `probe`: none, but it tells more to the secret
  * - `watch-challenge`, `watch-connect`: none; a setup code or a device token in the body
- * - `own`: a credential that is not the gateway's, such as a worker's
+ * - `other-credential`: a credential that is not the gateway's, such as a worker's
  * - `unknown`: perhaps a plugin's route, which may or may not check the secret
  */
 export type RouteKind =
-  "hook" | "secret" | "ui" | "media" | "probe" | "watch-challenge" | "watch-connect" | "own" | "unknown";
+  "hook" | "secret" | "ui" | "media" | "probe" | "watch-challenge" | "watch-connect" | "other-credential" | "unknown";
 
 /** OpenClaw strips this prefix and serves what is left as any other route. */
 const CAPABILITY_PREFIX = /^\/__openclaw__\/cap\/[^/]+(?=\/)/;
@@ -28,7 +28,7 @@ const ROUTES: readonly (readonly [RegExp, RouteKind])[] = [
   [/^\/sessions\/[^/]+\/(kill|history)$/, "secret"],
   [/^\/api\/nodes\/watch\/challenge$/, "watch-challenge"],
   [/^\/api\/nodes\/watch\/connect$/, "watch-connect"],
-  [/^\/(api\/nodes\/watch\/|__openclaw__\/worker(-bootstrap|-bundle|-transfer)?(\/|$))/, "own"],
+  [/^\/(api\/nodes\/watch\/|__openclaw__\/worker(-bootstrap|-bundle|-transfer)?(\/|$))/, "other-credential"],
 ];
 
 /** These are also served under the Control UI's base path. */

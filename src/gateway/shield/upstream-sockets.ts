@@ -10,11 +10,9 @@ import { socketKeyOf } from "../edge/unauthenticated-sockets.ts";
 import type { Shield } from "./shield.ts";
 import { openUpstreamSocket, type UpstreamSocket } from "./upstream-socket.ts";
 
-/**
- * Unauthenticated upstream sockets for one client: those opened before its connect arrives, and all. OpenClaw allows
- * 32.
- */
+/** A socket is opened eagerly when it is opened before the client's connect has arrived. */
 const EAGER_PER_CLIENT = 8;
+/** Unauthenticated upstream sockets of every kind, for one client. OpenClaw allows 32. */
 const MOST_PER_CLIENT = 16;
 const EAGER_IN_ALL = 128;
 /** A client that closes this many upstream sockets without logging in gets the shield's own challenge for a while. */
@@ -56,7 +54,9 @@ export class UpstreamSockets {
 
   isLockedOrWasteful(client: Client): boolean {
     const { guard } = this.#shield.context;
-    return Boolean(guard.lockOn(client, "shared-secret") ?? guard.memory.lockOn(this.#wasteClaims(client)));
+    return Boolean(
+      guard.lockIfAllLocked(client, "shared-secret") ?? guard.memory.longestLock(this.#wasteClaims(client)),
+    );
   }
 
   /** Whether a client may cost an upstream socket before it has shown a credential. */
@@ -128,7 +128,12 @@ export class UpstreamSockets {
   }
 
   /** Hands over a held socket: to the device that it was opened for, or to any client that is known to be genuine. */
-  claim(incoming: Incoming, offered: UpstreamSocket, deviceId: string, trusted: boolean): UpstreamSocket | undefined {
+  takeHeld(
+    incoming: Incoming,
+    offered: UpstreamSocket,
+    deviceId: string,
+    trusted: boolean,
+  ): UpstreamSocket | undefined {
     const held = this.#held.get(senderOf(incoming));
     if (held?.socket !== offered || !(trusted || held.deviceId === deviceId)) return undefined;
     held.cancelExpiry();

@@ -285,8 +285,8 @@ test("an upgrade's query reaches the upstream whole", async () => {
 });
 
 test.each([
-  ["loopback", "127.0.0.1"],
-  ["loopback", "localhost"],
+  ["127.0.0.1", "127.0.0.1"],
+  ["127.0.0.1", "localhost"],
   ["0.0.0.0", "127.0.0.1"],
 ])("a shield on %s does not start with its own port at %s as the upstream", async (bind, host) => {
   const port = await freePort();

@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { clientsOf, http, newDevice, TOKEN, tally, times } from "../../../harness/clients.js";
 import { startGateway } from "../../../harness/gateway.js";
 import { listen } from "../../../harness/programs.js";
-import { NGINX, startForgetfulNginx } from "../../../harness/proxies.js";
+import { NGINX, startHeaderlessNginx } from "../../../harness/proxies.js";
 import { startShield } from "../../../harness/shield.js";
 import { captureWarnings } from "../../../harness/warnings.js";
 import { createWarden } from "../../../src/library/adapters/node.ts";
@@ -25,7 +25,7 @@ describe.skipIf(!NGINX).each([
 ])("nginx: before %s, a proxy", (_name, start) => {
   async function setUp(directives) {
     const gateway = await start();
-    const { port } = await startForgetfulNginx(gateway.port, directives);
+    const { port } = await startHeaderlessNginx(gateway.port, directives);
     return { gateway, proxied: clientsOf(() => port) };
   }
 
@@ -69,7 +69,7 @@ test.skipIf(!NGINX)("nginx: behind a bare proxy_pass a warden compares ten guess
   const warnings = captureWarnings();
   const server = createServer(createWarden().login({ token: TOKEN })((_req, res) => res.end("in")));
   await listen(server);
-  const { port } = await startForgetfulNginx(server.address().port);
+  const { port } = await startHeaderlessNginx(server.address().port);
   const statuses = await times(40, async () => {
     await http(port, "/", { bearer: TOKEN });
     return (await http(port, "/", { bearer: "wrong" })).status;
