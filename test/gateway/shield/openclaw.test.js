@@ -135,9 +135,8 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
       await times(10, () =>
         shield.http(path, { from, bearer: "wrong", method: path === "/tools/invoke" ? "POST" : "GET" }),
       );
-      expect(path).toEqual(path);
-      expect(await shield.tryConnect({ from, token: TOKEN })).toBe(LOCKED);
-      expect(await direct.tryConnect({ from, token: TOKEN })).toBe("ok");
+      expect(await shield.tryConnect({ from, token: TOKEN }), path).toBe(LOCKED);
+      expect(await direct.tryConnect({ from, token: TOKEN }), path).toBe("ok");
     }
   });
 

@@ -157,8 +157,7 @@ test("nobody approves, rotates, revokes or mints more than they hold", async () 
     ["device.pair.setupCode", {}],
   ];
   for (const [method, params] of attempts) {
-    expect(method).toEqual(method);
-    expect((await clerk.call(method, params)).error?.code).toBe("FORBIDDEN");
+    expect((await clerk.call(method, params)).error?.code, method).toBe("FORBIDDEN");
   }
   expect((await clerk.call("device.pair.approve", await request({ scopes: [READ] }))).ok).toBe(true);
   expect((await admin.call("device.token.rotate", attempts[4][1])).error.message).toBe(

@@ -51,8 +51,7 @@ test.each(["shared-secret", "device-token", "bootstrap-token", "node-pairing", "
     expect(gateway.events.some(({ type }) => type === "lock")).toBe(false);
     await all[locked].spend();
     for (const [scope, { works }] of Object.entries(all)) {
-      expect(scope).toEqual(scope);
-      expect(await works()).toEqual(scope !== locked);
+      expect(await works(), scope).toBe(scope !== locked);
     }
     gateway.clock.advance(300_000);
     expect(await all[locked].works()).toBe(true);
