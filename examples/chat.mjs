@@ -43,7 +43,9 @@ export default function chat(host) {
   async function answer(run, { message, attachments = [] }) {
     const { runId, sessionKey, stop } = run;
     const extras = attachments.map(({ mimeType }) => ` [${mimeType}]`).join("");
-    const reply = message.startsWith("run ") ? await showTool(run, message.slice(4)) : `You said: ${message}${extras}`;
+    // The translator puts the editor's directory first.
+    const said = message.replace(/^\[Working directory: .*\]\n\n/, "");
+    const reply = said.startsWith("run ") ? await showTool(run, said.slice(4)) : `You said: ${said}${extras}`;
     let [text, seq] = ["", 0];
     const report = (state, fields) =>
       sendChat({

@@ -7,8 +7,15 @@ export interface Attachment {
   readonly content: string;
 }
 
+const COMMAND = /^\/[\w-]+(\s|$)/;
+/** How OpenClaw's own translator tells the model where the editor is. */
+const DIRECTORY_NOTE = /^\[Working directory: .*\]\n\n/;
+
 /** Text and text resources become one message; images and other bytes become attachments. */
-export function chatInput(prompt: readonly ContentBlock[]): { message: string; attachments: Attachment[] | undefined } {
+export function chatInput(
+  prompt: readonly ContentBlock[],
+  cwd: string,
+): { message: string; attachments: Attachment[] | undefined } {
   const texts: string[] = [];
   const attachments: Attachment[] = [];
   const attach = (mimeType: string, content: string) =>
@@ -22,7 +29,15 @@ export function chatInput(prompt: readonly ContentBlock[]): { message: string; a
     else if ("text" in block.resource) texts.push(`[Resource: ${block.resource.uri}]\n${block.resource.text}`);
     else attach(block.resource.mimeType ?? "application/octet-stream", block.resource.blob);
   }
-  return { message: texts.join("\n"), attachments: attachments.length > 0 ? attachments : undefined };
+  const text = texts.join("\n");
+  // The gateway sees a command only at the very start.
+  const message = COMMAND.test(text) ? text : `[Working directory: ${cwd}]\n\n${text}`;
+  return { message, attachments: attachments.length > 0 ? attachments : undefined };
+}
+
+/** A user's message as it was typed. */
+export function withoutDirectory(text: string): string {
+  return text.replace(DIRECTORY_NOTE, "");
 }
 
 /** The text, or the thinking, of a message or a tool's result, whose `content` is a string or a list of blocks. */

@@ -4,12 +4,14 @@ import { type Clock, systemClock } from "../common/clock.ts";
 import { VERSION } from "../common/version.ts";
 import type { RemoteOptions } from "../gateway-client/endpoint.ts";
 import { explainError } from "../gateway-client/explain-error.ts";
-import { chatInput, textOf } from "./content.ts";
+import { chatInput, textOf, withoutDirectory } from "./content.ts";
 import { ReconnectingGateway } from "./reconnecting-gateway.ts";
 import { failure, type Session, Sessions, sessionIdOf } from "./sessions.ts";
 import { Turn } from "./turn.ts";
 
 const LIST_PAGE_SIZE = 100;
+/** Without a limit, OpenClaw gives the last 200 messages. */
+const WHOLE_HISTORY = 1_000_000;
 const HISTORY_CHUNKS = new Map<unknown, "user_message_chunk" | "agent_message_chunk">([
   ["user", "user_message_chunk"],
   ["assistant", "agent_message_chunk"],
@@ -51,9 +53,21 @@ export async function translate(stream: acp.Stream, options: TranslatorOptions):
       translator.prompt(params, client, signal).catch(explained),
     )
     .onNotification(agent.session.cancel, ({ params }) => translator.cancel(params))
-    .connect(stream);
+    .connect({ ...stream, readable: stream.readable.pipeThrough(withOurVersion()) });
   await connection.closed;
   await translator.stop();
+}
+
+/** Some editors give a date as their protocol version, which the SDK refuses. They are answered with ours. */
+function withOurVersion(): TransformStream<acp.AnyMessage, acp.AnyMessage> {
+  return new TransformStream({
+    transform(message, controller) {
+      const { method, params } = Object(message);
+      if (method === acp.methods.agent.initialize && typeof params?.protocolVersion === "string")
+        params.protocolVersion = acp.PROTOCOL_VERSION;
+      controller.enqueue(message);
+    },
+  });
 }
 
 /** The SDK would hide a plain error's text behind "Internal error". */
@@ -111,10 +125,13 @@ class Translator {
   async load(params: acp.LoadSessionRequest, client: acp.AgentContext): Promise<acp.LoadSessionResponse> {
     const { id: sessionId, key } = this.open(params, "loadSession");
     const gateway = await this.#gateway.get();
-    const history = await gateway.requestIfServed<{ messages?: { role?: string }[] }>("sessions.get", { key });
+    const history = await gateway.requestIfServed<{ messages?: { role?: string }[] }>("sessions.get", {
+      key,
+      limit: WHOLE_HISTORY,
+    });
     for (const message of history?.messages ?? []) {
       const sessionUpdate = HISTORY_CHUNKS.get(message.role);
-      const text = textOf(message);
+      const text = message.role === "user" ? withoutDirectory(textOf(message)) : textOf(message);
       if (sessionUpdate && text)
         await client.notify(acp.methods.client.session.update, {
           sessionId,
@@ -161,7 +178,7 @@ class Translator {
     signal: AbortSignal,
   ): Promise<acp.PromptResponse> {
     const session = this.#sessions.require(sessionId);
-    const input = chatInput(prompt);
+    const input = chatInput(prompt, session.cwd);
     const turn = new Turn(client, sessionId, session.key);
     session.turn?.cancel();
     session.turn = turn;

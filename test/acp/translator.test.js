@@ -223,3 +223,51 @@ test("a final answer that replaces the streamed text is not lost", async () => {
 test("no other gateway stands in for one that was named by its state directory", () => {
   expect(() => endpointFor({ stateDir: scratch() }, "protocol")).toThrow("no gateway is running");
 });
+
+test("the model is told the session's directory, but a command stays a command", async () => {
+  const messages = [];
+  const recording = (host) => {
+    const send = host.event("chat");
+    host.method("chat.send", { scope: "operator.write" }, ({ idempotencyKey: runId, message }) => {
+      messages.push(message);
+      send({ runId, state: "final" });
+    });
+  };
+  const { editor } = await setUp({ modules: [recording] });
+  const sessionId = await editor.newSession();
+  await editor.prompt(sessionId, "/etc/hosts is what?");
+  await editor.prompt(sessionId, "/status");
+  expect(messages).toEqual(["[Working directory: /project]\n\n/etc/hosts is what?", "/status"]);
+});
+
+test("a load replays more than the 200 messages that a gateway gives by default", async () => {
+  const history = Array.from({ length: 450 }, (_, index) => ({ role: "user", content: `${index}` }));
+  const keeping = (host) =>
+    host.method("sessions.get", { scope: "operator.read" }, ({ limit = 200 }) => ({ messages: history.slice(-limit) }));
+  const { editor } = await setUp({ modules: [keeping] });
+  await editor.open("load", "long");
+  expect(editor.updates.map(({ content }) => content.text)).toEqual(history.map(({ content }) => content));
+});
+
+test("a line that is too long or too deep gets an error, and a dated protocol version gets ours", async () => {
+  const gateway = await startGateway();
+  const running = launch(process.execPath, [CLI, "acp", "--state-dir", gateway.stateDir]);
+  atEnd(() => running.stop());
+  const long = `{"text":"${"x".repeat(34e6)}"}`;
+  const deep = "[".repeat(100_000) + "]".repeat(100_000);
+  const lines = [
+    `{"jsonrpc":"2.0","id":1,"method":"session/prompt","params":${long}}`,
+    `{"jsonrpc":"2.0","params":${long},"id":"two","method":"session/prompt"}`,
+    `{"jsonrpc":"2.0","id":${deep},"method":"session/new"}`,
+    `{"jsonrpc":"2.0","id":4,"method":"initialize","params":{"protocolVersion":"2025-08-22"}}`,
+  ];
+  running.child.stdin.write(`${lines.join("\r\n")}\n`);
+  const replies = () => running.stdout.split("\n").slice(0, -1);
+  await expect.poll(replies, { timeout: 10_000 }).toHaveLength(4);
+  expect(replies().map((line) => JSON.parse(line))).toMatchObject([
+    { id: 1, error: { code: -32600, message: "the message is larger than 32 MiB" } },
+    { id: "two", error: { code: -32600 } },
+    { id: null, error: { message: "the message is nested more than 256 levels deep" } },
+    { id: 4, result: { protocolVersion: 1 } },
+  ]);
+});
