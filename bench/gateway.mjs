@@ -29,7 +29,7 @@ const WORKS = [
   [
     "Authenticated health call",
     "ws",
-    25,
+    10,
     (sockets) => async (port) => (await healthCalls(port, { count: 30_000, sockets })).length,
   ],
 ];

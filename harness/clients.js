@@ -2,6 +2,7 @@
 import { createHash, createPublicKey, generateKeyPairSync, sign } from "node:crypto";
 import { once } from "node:events";
 import { request } from "node:http";
+import { request as requestOverTls } from "node:https";
 import { buildDeviceAuthPayloadV3 } from "@openclaw/gateway-client";
 import { WebSocket } from "ws";
 import { atEnd } from "./cleanup.js";
@@ -16,7 +17,7 @@ const headersFor = ({ from, origin, headers }) => ({
   ...headers,
 });
 
-export function http(port, path, { method, body, bearer, agent = false, localAddress, ...rest } = {}) {
+export function http(port, path, { method, body, bearer, agent = false, localAddress, ca, ...rest } = {}) {
   const text = body === undefined || typeof body === "string" || Buffer.isBuffer(body) ? body : JSON.stringify(body);
   const headers = { ...(bearer !== undefined && { authorization: `Bearer ${bearer}` }), ...headersFor(rest) };
   return new Promise((resolve, reject) => {
@@ -28,8 +29,9 @@ export function http(port, path, { method, body, bearer, agent = false, localAdd
       headers,
       agent,
       localAddress,
+      ca,
     };
-    request(options, async (response) => {
+    (ca ? requestOverTls : request)(options, async (response) => {
       const text = Buffer.concat(await response.toArray().catch(() => [])).toString();
       const json = response.headers["content-type"]?.includes("json") && text ? JSON.parse(text) : undefined;
       resolve({ status: response.statusCode, headers: response.headers, text, json });

@@ -49,7 +49,7 @@ async function startProxy(file, behind, wantedPort, configure) {
     env: { HOME: directory, XDG_DATA_HOME: directory, XDG_CONFIG_HOME: directory },
   });
   atEnd(() => proxy.stop());
-  return { port, ...certificate };
+  return { port, pid: proxy.child.pid, stop: () => proxy.stop(), ...certificate };
 }
 
 // Every client of a test is on loopback, and a forwarded loopback address is refused. So each proxy is made to report
@@ -65,6 +65,14 @@ export function startNginx(behind, wantedPort) {
       .replaceAll("$remote_addr", "$remote_as_seen");
     const disguise = 'map $remote_addr $remote_as_seen { "~(?<host_part>\\d+)$" 203.0.113.$host_part; }';
     return [nginxConfig(directory, `${disguise} ${site}`), NGINX, ["-e", "stderr", "-c", path]];
+  });
+}
+
+/** The shipped config without TLS, for comparing relays. */
+export function startPlainNginx(behind) {
+  return startProxy("nginx.conf", behind, undefined, (shipped, { directory, port, path }) => {
+    const site = shipped.replace("listen 443 ssl;", `listen 127.0.0.1:${port};`).replace(/(listen \[::\]|ssl_).*/g, "");
+    return [nginxConfig(directory, site), NGINX, ["-e", "stderr", "-c", path]];
   });
 }
 

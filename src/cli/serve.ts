@@ -30,6 +30,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
     process.stdout.write("", () => process.stderr.write("", () => process.exit(0)));
   };
   process.on("SIGINT", stop).on("SIGTERM", stop);
+  process.on("SIGHUP", () => void starting.then((gateway) => gateway.reload()));
   process.on("SIGUSR2", () => void starting.then((gateway) => gateway.restart("SIGUSR2")));
   // A promise that a module forgot must not take the limits down with it.
   process.on("unhandledRejection", (error) => log("error", "unhandled rejection", { error: messageOf(error) }));

@@ -1,11 +1,13 @@
 import { existsSync } from "node:fs";
-import { delimiter, dirname } from "node:path";
+import { delimiter, join } from "node:path";
 import { fingerprint } from "../guard/secret.ts";
+import { ConfigError } from "./config-error.ts";
 import { readDocument, type Tree } from "./document.ts";
-import { checkTree } from "./schema.ts";
+import { type Env, envFilesOf, isInOpenClawState, userPath } from "./openclaw-paths.ts";
 import { type Reader, type SecretName, type Settings, settingsFrom } from "./settings.ts";
 import { Sources } from "./sources.ts";
-import { type Env, Variables } from "./variables.ts";
+import { SHIELD_SECTIONS, withoutUnneeded } from "./unused.ts";
+import { Variables } from "./variables.ts";
 
 /** The config as it is on disk, whether or not its settings are valid. */
 export interface Snapshot {
@@ -62,18 +64,35 @@ export class ConfigFile {
   }
 
   snapshot(sources = new Sources()): Snapshot {
-    const extraRoots = (this.#env.OPENCLAW_INCLUDE_ROOTS ?? "").split(delimiter).filter(Boolean);
-    const { parsed, tree } = readDocument(this.path, sources, extraRoots);
+    const roots = (this.#env.OPENCLAW_INCLUDE_ROOTS ?? "").split(delimiter);
+    const extraRoots = roots.flatMap((root) => userPath(root, this.#env) ?? []);
+    const { parsed, tree } = readDocument(this.path, sources, extraRoots, this.#isShield ? SHIELD_SECTIONS : undefined);
     return { parsed, tree, sources, hash: fingerprint([...sources.texts.values()].join("\0")) };
   }
 
   settingsOf({ tree, sources }: Snapshot): Settings {
     const variables = this.variablesFor(tree, sources);
-    return settingsFrom(checkTree(tree, variables), variables, this.#reader, this.#configured);
+    for (let usable = tree; ; ) {
+      try {
+        return settingsFrom(usable, variables, this.#reader, this.#configured);
+      } catch (error) {
+        if (!this.#isShield || !(error instanceof ConfigError)) throw error;
+        const rest = withoutUnneeded(usable, error.path);
+        if (!rest) throw error;
+        variables.warnings.push(`${error.path} is ignored: ${error.why}`);
+        usable = rest;
+      }
+    }
   }
 
   variablesFor(tree: Tree, sources = new Sources()): Variables {
-    const trustedDirectory = this.#reader.role === "shield" ? dirname(this.path) : this.#stateDirectory;
-    return new Variables(tree, this.path, sources, this.#env, trustedDirectory);
+    const own = this.#isShield ? [] : [join(this.#stateDirectory, ".env")];
+    const openClaws = this.#isShield || isInOpenClawState(this.path) ? envFilesOf(this.path, this.#env) : [];
+    const environment = { env: this.#env, trustedFiles: [...own, ...openClaws], skipsUnreadable: this.#isShield };
+    return new Variables(tree, this.path, sources, environment);
+  }
+
+  get #isShield(): boolean {
+    return this.#reader.role === "shield";
   }
 }

@@ -89,8 +89,20 @@ export class ConfigWriter {
     // A text editor takes no lock, so check for its changes once more just before writing.
     if (current.sources.changed.length > 0) return { outcome: "stale" };
     const mark = readFileSync(edit.file, "utf8").startsWith(BYTE_ORDER_MARK) ? BYTE_ORDER_MARK : "";
-    writePrivateSync(edit.file, mark + text);
+    replace(edit.file, mark + text);
     return { outcome: "written", file: edit.file, snapshot: draft, changedPaths: paths };
+  }
+}
+
+function replace(file: string, text: string): void {
+  try {
+    writePrivateSync(file, text);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "EBUSY") throw error;
+    throw new ConfigError(
+      file,
+      "is mounted as a single file, which cannot be replaced whole; mount its directory instead",
+    );
   }
 }
 

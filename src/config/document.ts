@@ -39,11 +39,15 @@ function checkShape(value: unknown, name: string, depth: number): void {
   for (const child of Object.values(value)) checkShape(child, name, depth + 1);
 }
 
-/** A config file as written, and with every `$include` replaced. Placeholders stay as they are in both. */
+/**
+ * A config file as written, and with every `$include` replaced, or only those in `sections`. Placeholders stay as they
+ * are in both.
+ */
 export function readDocument(
   path: string,
   sources: Sources,
   extraRoots: readonly string[],
+  sections?: readonly string[],
 ): { parsed: Tree; tree: Tree } {
   const roots = [dirname(path), dirname(realPath(path)), ...extraRoots].map(realPath);
   let bytesLeft = MAX_CONFIG_BYTES;
@@ -56,7 +60,7 @@ export function readDocument(
     return text;
   }
 
-  function include(target: unknown, chain: readonly string[]): unknown {
+  function include(target: unknown, chain: readonly string[], isRoot: boolean): unknown {
     const from = chain.at(-1) ?? path;
     if (typeof target !== "string") throw new ConfigError(from, `${INCLUDE} must be a path or a list of paths`);
     const file = includedPath(from, target);
@@ -66,21 +70,23 @@ export function readDocument(
     if (chain.includes(file)) throw new ConfigError(file, "includes itself");
     if (chain.length > MAX_INCLUDE_DEPTH)
       throw new ConfigError(file, `more than ${MAX_INCLUDE_DEPTH} levels of ${INCLUDE}`);
-    return expand(parseText(read(file), file), [...chain, file]);
+    return expand(parseText(read(file), file), [...chain, file], isRoot);
   }
 
-  function expand(value: unknown, chain: readonly string[]): unknown {
+  function expand(value: unknown, chain: readonly string[], isRoot = false): unknown {
     if (Array.isArray(value)) return value.map((item) => expand(item, chain));
     if (!isRecord(value)) return value;
     const { [INCLUDE]: targets, ...rest } = value;
-    const siblings = mapValues(rest, (child) => expand(child, chain));
+    const siblings = mapValues(rest, (child, key) =>
+      isRoot && sections?.includes(key) === false ? child : expand(child, chain),
+    );
     if (targets === undefined) return siblings;
-    const parts = [targets].flat().map((target) => include(target, chain));
+    const parts = [targets].flat().map((target) => include(target, chain, isRoot));
     return [...parts, ...(Object.keys(siblings).length > 0 || parts.length === 0 ? [siblings] : [])].reduce(deepMerge);
   }
 
   const parsed = parseTree(read(path), path);
-  const tree = expand(parsed, [path]);
+  const tree = expand(parsed, [path], true);
   if (!isRecord(tree)) throw new ConfigError(path, "must be an object");
   checkShape(tree, path, 1);
   return { parsed, tree };

@@ -1,15 +1,12 @@
 import { existsSync } from "node:fs";
-import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { DEFAULT_RATE_LIMIT } from "../guard/policy.ts";
 import { newToken } from "../guard/secret.ts";
 import type { StateDirectory } from "../storage/state-directory.ts";
 import { writePrivateSync } from "../storage/write-private.ts";
 import type { ConfigFile } from "./config-file.ts";
+import { CONFIG_NAME, defaultConfigPath, type Env, userPath } from "./openclaw-paths.ts";
 import type { Reader } from "./settings.ts";
-import type { Env } from "./variables.ts";
-
-const FILE_NAME = "openclaw.json";
 
 export interface Located {
   readonly path: string;
@@ -23,16 +20,15 @@ export function locateConfig(
   state: StateDirectory,
   role: Reader["role"],
 ): Located {
-  const explicit = named ?? (env.OPENCLAW_CONFIG_PATH || undefined);
+  const explicit = named ?? userPath(env.OPENCLAW_CONFIG_PATH, env);
   if (explicit !== undefined) return { path: resolve(explicit), isNew: false };
-  if (existsSync(FILE_NAME)) return { path: resolve(FILE_NAME), isNew: false };
+  if (existsSync(CONFIG_NAME)) return { path: resolve(CONFIG_NAME), isNew: false };
   if (role === "shield") {
-    const home = env.OPENCLAW_STATE_DIR || join(env.OPENCLAW_HOME || homedir(), ".openclaw");
     // The upstream's own file comes first: one left in the state directory by a plain gateway holds other secrets.
-    const upstreams = resolve(home, FILE_NAME);
-    return { path: [upstreams, state.file(FILE_NAME)].find(existsSync) ?? upstreams, isNew: false };
+    const upstreams = defaultConfigPath(env);
+    return { path: [upstreams, state.file(CONFIG_NAME)].find(existsSync) ?? upstreams, isNew: false };
   }
-  return { path: state.file(FILE_NAME), isNew: !existsSync(state.file(FILE_NAME)) };
+  return { path: state.file(CONFIG_NAME), isNew: !existsSync(state.file(CONFIG_NAME)) };
 }
 
 /** Plain JSON, so that `jq` can read the tokens. A secret from the environment is not shadowed by one in the file. */

@@ -4,9 +4,11 @@ import type { AuthRateLimit } from "../guard/policy.ts";
 import { parseAddress } from "../identity/address.ts";
 import type { ProxyTrust } from "../identity/attribution.ts";
 import { isLoopbackHost, normalizeOrigin, type OriginPolicy } from "../identity/origin.ts";
-import { anyContains, parseRange, parseRanges } from "../identity/range.ts";
+import { anyContains, parseRange, parseRanges, withBothLoopbacks } from "../identity/range.ts";
 import { ConfigError } from "./config-error.ts";
-import type { Written } from "./schema.ts";
+import type { Tree } from "./document.ts";
+import { checkTree, type Written } from "./schema.ts";
+import { unusedSettings } from "./unused.ts";
 import { isShortVariable, type SecretRef, type Variables } from "./variables.ts";
 
 export const DEFAULT_PORT = 18_789;
@@ -62,14 +64,14 @@ type ReadSecret = (given: string | SecretRef | undefined, setting: string, name:
 
 /** `configured` names the secrets that the operator has set while this process ran. Those are never generated. */
 export function settingsFrom(
-  written: Written,
+  tree: Tree,
   variables: Variables,
   reader: Reader,
   configured: ReadonlySet<SecretName>,
 ): Settings {
+  const written = checkTree(tree, variables);
   const readSecret = secretReader(variables, reader, configured);
   const { gateway, plugins } = written;
-  const fillAll = (texts: string[], setting: string) => texts.map((text) => variables.fill(text, setting));
   if (gateway.tls.enabled && reader.role === "gateway") {
     throw new ConfigError(
       "gateway.tls.enabled",
@@ -81,11 +83,10 @@ export function settingsFrom(
   if (auth.mode === "none" && !hosts.every(isLoopbackHost)) {
     throw new ConfigError("gateway.auth.mode", '"none" is allowed only while gateway.bind is "loopback"');
   }
-  const trustedProxies = fillAll(gateway.trustedProxies, "gateway.trustedProxies").map((text, index) => {
-    const range = parseRange(text);
-    if (!range) throw new ConfigError(`gateway.trustedProxies.${index}`, "is not an address or a CIDR range");
-    return range;
-  });
+  const range = "one address or CIDR range";
+  const trustedProxies = variables.list(gateway.trustedProxies, "gateway.trustedProxies", parseRange, range);
+  const unused = reader.role === "gateway" ? unusedSettings(tree, written) : [];
+  if (unused.length > 0) variables.warnings.push(`these settings do nothing in this gateway: ${unused.join(", ")}`);
   const pairingUrl = plugins.entries["device-pair"].config.publicUrl;
   const publicUrl = pairingUrl ?? gateway.publicOrigin;
   return {
@@ -94,10 +95,16 @@ export function settingsFrom(
     auth,
     hooks: hooksFrom(written, variables, reader, readSecret),
     rateLimit: gateway.auth.rateLimit,
-    trust: { trustedProxies, allowRealIpFallback: gateway.allowRealIpFallback ?? false },
+    trust: {
+      trustedProxies: withBothLoopbacks(trustedProxies),
+      allowRealIpFallback: gateway.allowRealIpFallback ?? false,
+    },
     origins: {
-      allowedOrigins: fillAll(gateway.controlUi.allowedOrigins, "gateway.controlUi.allowedOrigins").map(
+      allowedOrigins: variables.list(
+        gateway.controlUi.allowedOrigins,
+        "gateway.controlUi.allowedOrigins",
         normalizeOrigin,
+        "an origin",
       ),
       hostHeaderFallback: gateway.controlUi.dangerouslyAllowHostHeaderOriginFallback ?? false,
     },
@@ -108,7 +115,7 @@ export function settingsFrom(
       publicUrl &&
       variables.fill(publicUrl, pairingUrl ? "plugins.entries.device-pair.config.publicUrl" : "gateway.publicOrigin"),
     controlUiPath: tidyPath(variables.fill(gateway.controlUi.basePath ?? "", "gateway.controlUi.basePath")),
-    warnings: variables.warnings,
+    warnings: [...new Set(variables.warnings)],
   };
 }
 
@@ -122,11 +129,15 @@ function authFrom(
     token: variables.get("OPENCLAW_GATEWAY_TOKEN"),
     password: variables.get("OPENCLAW_GATEWAY_PASSWORD"),
   };
-  const given = auth.token === undefined && auth.password === undefined ? fromEnv : auth;
-  if (!auth.mode && given.token !== undefined && given.password !== undefined) {
+  if (!auth.mode && auth.token !== undefined && auth.password !== undefined) {
     throw new ConfigError("gateway.auth.mode", "is needed when both a token and a password are set");
   }
-  const mode = auth.mode ?? (given.password === undefined ? "token" : "password");
+  // As in OpenClaw, a password from anywhere decides, even beside a token in the file.
+  const mode = auth.mode ?? ((auth.password ?? fromEnv.password) === undefined ? "token" : "password");
+  if (!auth.mode && mode === "password" && (auth.token ?? fromEnv.token) !== undefined)
+    variables.warnings.push(
+      'the token is ignored, since a password is set too; to use it, set gateway.auth.mode to "token"',
+    );
   if (mode === "trusted-proxy" || (mode === "none" && reader.role === "shield")) {
     throw new ConfigError(
       "gateway.auth.mode",
@@ -170,12 +181,14 @@ function hooksFrom(
   return { path, mapped, ...readSecret(isUpstreams ? undefined : hooks.token, "hooks.token", "hookToken") };
 }
 
+/** Compose files put a host before the port, and Kubernetes sets this variable to the URL of a service so named. */
 function portFrom(variables: Variables): number | undefined {
   const text = variables.get("OPENCLAW_GATEWAY_PORT")?.trim();
-  if (text === undefined) return undefined;
-  if (!/^\d+$/.test(text) || Number(text) > 65_535)
-    throw new ConfigError("OPENCLAW_GATEWAY_PORT", "is not a port number");
-  return Number(text);
+  if (!text) return undefined;
+  const port = Number(/^(?:\[[^\]]+\]:|[^:]+:)?(\d+)$/.exec(text)?.[1]);
+  if (port >= 1 && port <= 65_535) return port;
+  variables.warnings.push("OPENCLAW_GATEWAY_PORT is ignored: it is neither a port nor host:port");
+  return undefined;
 }
 
 function hostsFrom({ gateway }: Written, variables: Variables): string[] {

@@ -1,14 +1,20 @@
 import { statSync } from "node:fs";
-import { homedir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { parseEnv } from "node:util";
 import { isRecord } from "../common/json.ts";
 import { isPlaceholder } from "../guard/placeholder.ts";
 import { ConfigError } from "./config-error.ts";
 import { childOf, parseText, type Tree } from "./document.ts";
+import { type Env, userPath } from "./openclaw-paths.ts";
 import type { Sources } from "./sources.ts";
 
-export type Env = Readonly<Record<string, string | undefined>>;
+export interface Environment {
+  readonly env: Env;
+  /** Files of variables. The first to set one wins. */
+  readonly trustedFiles: readonly string[];
+  /** A shield can leave to its upstream a secret that it cannot read. A gateway would run on another. */
+  readonly skipsUnreadable: boolean;
+}
 
 export interface SecretRef {
   readonly source: string;
@@ -28,26 +34,35 @@ export function isShortVariable(text: string): boolean {
 
 /** Fills in what a config leaves to the environment and to secret files. */
 export class Variables {
-  readonly warnings: readonly string[];
+  /** What has been found and ignored. */
+  readonly warnings: string[] = [];
   readonly #env: Env;
   readonly #tree: Tree;
   readonly #configPath: string;
   readonly #sources: Sources;
 
-  /** The environment wins, then `.env` in the working directory, then in `trustedDirectory`, then the config's `env`. */
-  constructor(tree: Tree, configPath: string, sources: Sources, env: Env, trustedDirectory: string) {
+  /** The environment wins, then `.env` in the working directory, then the trusted files, then the config's `env`. */
+  constructor(tree: Tree, configPath: string, sources: Sources, { env, trustedFiles, skipsUnreadable }: Environment) {
+    const read = (path: string) => {
+      try {
+        return readEnvFile(path, sources);
+      } catch (error) {
+        if (!skipsUnreadable) throw error;
+        this.warnings.push(`${path} cannot be read, and is ignored`);
+        return {};
+      }
+    };
     const inline = { ...asTree(tree.env), ...asTree(childOf(tree.env, "vars")) };
-    const working = Object.entries(readEnvFile(process.cwd(), sources));
+    const working = Object.entries(read(resolve(".env")));
     // The working directory may be anyone's project, so it has no say in OpenClaw's own variables.
     const untrusted = Object.fromEntries(working.filter(([name]) => !OPENCLAWS_OWN.test(name)));
-    const layers = [inline, readEnvFile(trustedDirectory, sources), untrusted, env].flatMap(Object.entries);
+    const trusted = trustedFiles.map(read);
+    const layers = [inline, ...trusted.reverse(), untrusted, env].flatMap(Object.entries);
     this.#env = Object.fromEntries(layers.filter(([, value]) => typeof value === "string" && value !== "")) as Env;
-    this.warnings = working
-      .filter(([name, value]) => /^OPENCLAW_GATEWAY_\w+$/.test(name) && value !== "" && value !== this.get(name))
-      .map(
-        ([name]) =>
-          `${name} in the working directory's .env is ignored; it belongs in ${join(trustedDirectory, ".env")}`,
-      );
+    for (const [name, value] of working) {
+      if (/^OPENCLAW_GATEWAY_\w+$/.test(name) && value !== "" && value !== this.get(name))
+        this.warnings.push(`${name} in the working directory's .env is ignored; it belongs in ${trustedFiles[0]}`);
+    }
     this.#tree = tree;
     this.#configPath = configPath;
     this.#sources = sources;
@@ -62,6 +77,22 @@ export class Variables {
     return text.replace(PLACEHOLDER, (_all, escaped: string, name: string) =>
       escaped ? `\${${name}}` : this.#require(name, setting),
     );
+  }
+
+  /** The entries of a list that can be filled in and parsed. As in OpenClaw, the others match nothing. */
+  list<Entry>(
+    texts: readonly string[],
+    setting: string,
+    parse: (text: string) => Entry | undefined,
+    what: string,
+  ): Entry[] {
+    return texts.flatMap((text, index) => {
+      const unset = [...text.matchAll(PLACEHOLDER)].find(([, escaped, name = ""]) => !escaped && !this.get(name));
+      const entry = unset ? undefined : parse(this.fill(text, setting));
+      const why = unset ? `the variable ${unset[2]} is not set` : `it is not ${what}`;
+      if (entry === undefined) this.warnings.push(`${setting}.${index} is ignored: ${why}`);
+      return entry === undefined ? [] : [entry];
+    });
   }
 
   secret(given: string | SecretRef, setting: string): string {
@@ -93,14 +124,15 @@ export class Variables {
     return value;
   }
 
-  #readSecretFile({ source, provider: name = "default", id }: SecretRef, setting: string): string {
+  #readSecretFile({ source, provider: named, id }: SecretRef, setting: string): string {
     if (source !== "file") throw new ConfigError(setting, 'only the secret sources "env" and "file" are supported');
 
+    const name = named ?? String(childOf(childOf(this.#tree.secrets, "defaults"), "file") ?? "default");
     const provider = asTree(childOf(childOf(this.#tree.secrets, "providers"), name));
     if (provider.source !== "file" || typeof provider.path !== "string") {
       throw new ConfigError(setting, `secrets.providers.${name} must be a file provider with a path`);
     }
-    const written = this.fill(provider.path, `secrets.providers.${name}.path`).replace(/^~(?=$|\/)/, homedir);
+    const written = userPath(this.fill(provider.path, `secrets.providers.${name}.path`), this.#env) ?? "";
     const path = resolve(dirname(this.#configPath), written);
     try {
       const text = this.#sources.read(path);
@@ -113,9 +145,8 @@ export class Variables {
   }
 }
 
-function readEnvFile(directory: string, sources: Sources): Env {
-  const path = join(directory, ".env");
-  // Python projects often have a directory of this name.
+function readEnvFile(path: string, sources: Sources): Env {
+  // Python projects often have a directory named `.env`.
   if (statSync(path, { throwIfNoEntry: false })?.isDirectory()) return {};
   return parseEnv(sources.readIfPresent(path) ?? "") as Env;
 }

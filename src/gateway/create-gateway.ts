@@ -33,6 +33,13 @@ export interface Gateway {
    */
   restart(reason: string): Scheduled;
   /**
+   * Reads the config again once its files stand still, even if `gateway.reload.mode` is `off`.
+   *
+   * @example
+   * process.on("SIGHUP", () => gateway.reload());
+   */
+  reload(): void;
+  /**
    * Tells the clients, closes their connections, and releases the port and the state directory.
    *
    * @example
@@ -128,6 +135,7 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
     },
     configPath: path,
     restart: (reason) => lifecycle.requestRestart(reason),
+    reload: () => lifecycle.reload(),
   };
 }
 

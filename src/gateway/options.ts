@@ -5,7 +5,7 @@ import { ConfigFile } from "../config/config-file.ts";
 import { generatedSecret } from "../config/locate.ts";
 import { type Settings, withLoopback } from "../config/settings.ts";
 import type { GuardListener } from "../guard/events.ts";
-import { parseRanges } from "../identity/range.ts";
+import { parseRanges, withBothLoopbacks } from "../identity/range.ts";
 import type { StateDirectory } from "../storage/state-directory.ts";
 import type { Log } from "./edge/context.ts";
 import type { SettingsSource } from "./edge/settings-watcher.ts";
@@ -76,7 +76,7 @@ export function settingsSourceFor(file: ConfigFile, options: GatewayOptions): Se
     liveReload: true,
     hosts: withLoopback(options.bind ?? "127.0.0.1"),
     trust: {
-      trustedProxies: parseRanges(options.trustedProxies ?? [], "--trusted-proxy"),
+      trustedProxies: withBothLoopbacks(parseRanges(options.trustedProxies ?? [], "--trusted-proxy")),
       allowRealIpFallback: false,
       loopbackMustForward: true,
     },

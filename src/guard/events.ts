@@ -1,3 +1,4 @@
+import type { AttributionFault } from "../identity/attribution.ts";
 import type { ReleaseCause } from "../limits/lockout.ts";
 import type { ScopeName } from "./policy.ts";
 import type { RuleKind } from "./rule.ts";
@@ -32,7 +33,7 @@ export type GuardEvent =
       readonly retryAfterMs: number;
     }
   | { readonly type: "unlock"; readonly target: string; readonly by: string; readonly released: number }
-  | { readonly type: "unattributed"; readonly peer: string; readonly setting: string }
+  | { readonly type: "unattributed"; readonly peer: string; readonly cause: AttributionFault; readonly setting: string }
   | {
       readonly type: "restart";
       readonly phase: "scheduled" | "coalesced" | "started" | "finished" | "failed";

@@ -40,7 +40,7 @@ export function peerOf({ socket }: Pick<RequestHead, "socket">): Address | undef
 
 /** Who sent a request, for every surface. `undefined` when that cannot be told, which the caller must refuse. */
 export function identify(request: RequestHead, trust: ProxyTrust): Client | undefined {
-  const peer = (request.rawHeaders?.length ?? 0) < 2 * MAX_HEADERS ? peerOf(request) : undefined;
+  const peer = hasTooManyHeaders(request) ? undefined : peerOf(request);
   return peer && attribute(peer, request.headers, trust);
 }
 
@@ -55,6 +55,20 @@ export function attribute(peer: Address, headers: Headers, trust: ProxyTrust): C
     lastUntrustedHop(headers["x-forwarded-for"], trust) ??
     (trust.allowRealIpFallback ? realIp(headers["x-real-ip"]) : undefined);
   return address && clientAt(address, false);
+}
+
+export type AttributionFault = "untrusted-proxy" | "no-forwarding-header" | "no-client-in-header" | "too-many-headers";
+
+/** Why `identify` found no client. */
+export function attributionFault(request: RequestHead, trust: ProxyTrust): AttributionFault {
+  const peer = peerOf(request);
+  if (hasTooManyHeaders(request)) return "too-many-headers";
+  if (!peer || !anyContains(trust.trustedProxies, peer)) return "untrusted-proxy";
+  return request.headers["x-forwarded-for"] === undefined ? "no-forwarding-header" : "no-client-in-header";
+}
+
+function hasTooManyHeaders({ rawHeaders }: RequestHead): boolean {
+  return (rawHeaders?.length ?? 0) >= 2 * MAX_HEADERS;
 }
 
 function hasForwardingHeader(headers: Headers): boolean {

@@ -46,3 +46,10 @@ export function anyContains(ranges: readonly Range[], address: Address): boolean
 function agree(a: number, b: number, leadingBits: number): boolean {
   return Math.clz32(a ^ b) >= Math.min(leadingBits, 32);
 }
+
+/** A proxy that is pointed at `localhost` may arrive from either loopback address, so to trust one is to trust both. */
+export function withBothLoopbacks(trusted: readonly Range[]): Range[] {
+  const both = parseRanges(["127.0.0.1", "::1"], "loopback");
+  const missing = both.filter(({ base }) => !anyContains(trusted, base));
+  return missing.length === 1 ? [...trusted, ...missing] : [...trusted];
+}

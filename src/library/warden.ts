@@ -6,7 +6,7 @@ import { Guard } from "../guard/guard.ts";
 import { isPlaceholder } from "../guard/placeholder.ts";
 import { Secret } from "../guard/secret.ts";
 import { formatAddress } from "../identity/address.ts";
-import { identify, type ProxyTrust, peerOf } from "../identity/attribution.ts";
+import { attributionFault, identify, type ProxyTrust, peerOf } from "../identity/attribution.ts";
 import { type Client, clientFromKey, clientOfRequest, isLocalProgram, NOT_LOCAL } from "../identity/client.ts";
 import { normalizeOrigin } from "../identity/origin.ts";
 import { isPreflight, mayBeCrossOrigin, needsNoPreflight } from "../identity/pages.ts";
@@ -83,7 +83,13 @@ export class WardenCore {
   identify(raw: IncomingMessage): Client | undefined {
     const client = identify(raw, this.#trust);
     const peer = client ? undefined : peerOf(raw);
-    if (peer) this.guard.reporter.emit({ type: "unattributed", peer: formatAddress(peer), setting: "trustedProxies" });
+    if (peer)
+      this.guard.reporter.emit({
+        type: "unattributed",
+        peer: formatAddress(peer),
+        cause: attributionFault(raw, this.#trust),
+        setting: "trustedProxies",
+      });
     return client;
   }
 

@@ -1,16 +1,19 @@
+import { spawnSync } from "node:child_process";
 import { mkdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import fc from "fast-check";
 import JSON5 from "json5";
 import { describe, expect, test } from "vitest";
 import { scratch } from "../../harness/cleanup.js";
-import { atOnce, TOKEN, tally } from "../../harness/clients.js";
+import { atOnce, clientsOf, TOKEN, tally, tryConnect } from "../../harness/clients.js";
 import { startGateway } from "../../harness/gateway.js";
 import { SEEDED } from "../../harness/model.js";
 import { serve } from "../../harness/serve.js";
 import { ConfigFile } from "../../src/config/config-file.ts";
 import { editText } from "../../src/config/edit-text.ts";
 
+const UNSHARE = ["unshare", "--mount", "--map-root-user"];
+const CAN_MOUNT = spawnSync(UNSHARE[0], [...UNSHARE.slice(1), "true"]).status === 0;
 const REDACTED = "__OPENCLAW_REDACTED__";
 
 function filesIn(directory, files) {
@@ -58,6 +61,18 @@ describe("reading", () => {
     ["the env section", "{env:{vars:{T:'inline'}},gateway:{auth:{token:'${T}'}}}", {}, "inline"],
     ["a JSON secret file", fileSecret("/a/b~1c"), { files: { secret: '{"a":{"b/c":"x"}}' } }, "x"],
     ["a one-value secret file", fileSecret("value", "singleValue"), { files: { secret: "\uFEFFx\r\n" } }, "x"],
+    [
+      "the default file provider",
+      "{gateway:{auth:{token:{source:'file',id:'/a'}}},secrets:{defaults:{file:'disk'},providers:{disk:{source:'file',path:'secret'}}}}",
+      { files: { secret: '{"a":"x"}' } },
+      "x",
+    ],
+    [
+      "a password beside the file's token",
+      "{gateway:{auth:{token:'t'}}}",
+      { env: { OPENCLAW_GATEWAY_PASSWORD: "p" } },
+      "p",
+    ],
     ["OPENCLAW_GATEWAY_PASSWORD", "{}", { env: { OPENCLAW_GATEWAY_PASSWORD: "p" } }, "p"],
     [
       "the file over the environment",
@@ -113,7 +128,6 @@ describe("reading", () => {
     ["{gateway:{auth:{token:'a',password:'b'}}}", "gateway.auth.mode: is needed"],
     ["{gateway:{bind:'lan',auth:{mode:'none'}}}", "gateway.auth.mode"],
     ["{gateway:{tls:{enabled:true}}}", "gateway.tls.enabled"],
-    ["{gateway:{trustedProxies:['proxy.example']}}", "gateway.trustedProxies.0"],
     ["{hooks:{path:'/'}}", "hooks.path"],
     ["{hooks:{path:'/api'}}", "hooks.path"],
     ["{\n a: b }", "not valid JSON5 at line 2, column 5"],
@@ -158,6 +172,88 @@ test("a changed secret closes those who used it, and only those; an include is w
   expect((await halfway.call("connect")).error.code).toBe("UNAVAILABLE");
   gateway.edit("{gateway:{trustedProxies:['10.0.0.1'],auth:{$include:'auth.json5'}}}");
   expect(await device.closed).toEqual({ code: 4001, reason: "gateway policy changed" });
+});
+
+describe("what is ignored", () => {
+  test.each(["*", "localhost", "10.0.0.1, 10.0.0.2", "", "10.0.0.0/33", "${UNSET}"])(
+    "the trusted proxy %j trusts nobody, and is warned of",
+    (entry) => {
+      const { trust, warnings } = load(JSON.stringify({ gateway: { trustedProxies: [entry, "192.0.2.1"] } }));
+      expect(trust.trustedProxies).toHaveLength(1);
+      expect(warnings).toEqual([expect.stringContaining("gateway.trustedProxies.0 is ignored")]);
+    },
+  );
+
+  test.each([
+    ["127.0.0.1:19540", 19_540],
+    ["[::1]:19540", 19_540],
+    [" 19540\r", 19_540],
+    ["tcp://10.96.0.7:18789", undefined],
+    ["19540/tcp", undefined],
+    ["70000", undefined],
+    ["0", undefined],
+  ])("OPENCLAW_GATEWAY_PORT=%j gives the port %s", (text, expected) => {
+    const { port, warnings } = load("{gateway:{port:7}}", { env: { OPENCLAW_GATEWAY_PORT: text } });
+    expect(port).toBe(expected ?? 7);
+    expect(warnings).toHaveLength(expected ? 0 : 1);
+  });
+
+  test("a gateway names the settings that do nothing in it", () => {
+    const config = {
+      gateway: { mode: "local", tailscale: { mode: "serve", resetOnExit: false }, remote: { url: "ws://a" } },
+      hooks: { presets: ["gmail"], allowedAgentIds: [], mappings: [{ match: { path: "a", source: "b" } }] },
+      channels: { chat: { enabled: true } },
+    };
+    expect(load(JSON.stringify(config)).warnings).toEqual([
+      "these settings do nothing in this gateway: gateway.tailscale.mode, hooks.presets, hooks.mappings.0.match.source",
+    ]);
+    expect(load(JSON.stringify(config), { role: "shield" }).warnings).toEqual([]);
+  });
+
+  test.each([
+    ["gateway.bind", { gateway: { bind: "a future choice" } }],
+    ["gateway.customBindHost", { gateway: { bind: "custom", customBindHost: "host.example" } }],
+    ["gateway.port", { gateway: { port: "${PORT}" } }],
+    ["gateway.reload.mode", { gateway: { reload: { mode: "later" } } }],
+    ["gateway.publicOrigin", { gateway: { publicOrigin: "${UNSET}" } }],
+    ["gateway.trustedProxies", { gateway: { trustedProxies: "127.0.0.1" } }],
+    ["hooks.mappings", { hooks: { mappings: {} } }],
+    ["plugins.entries", { plugins: { entries: [] } }],
+  ])("a shield starts without %s, which it does not need", (setting, { gateway, ...rest }) => {
+    const text = JSON.stringify({ gateway: { auth: { token: TOKEN }, ...gateway }, ...rest });
+    const { auth, warnings } = load(text, { role: "shield" });
+    expect(auth.secret).toBe(TOKEN);
+    expect(warnings).toEqual([expect.stringContaining(`${setting} is ignored`)]);
+    expect(() => load(text)).toThrow(setting);
+  });
+
+  test("a shield starts without another section's include, or a file of variables that it cannot read", () => {
+    const text = "{gateway:{auth:{token:'${T}'}},channels:{$include:'private.json5'}}";
+    const { auth, warnings } = load(text, { role: "shield", files: { ".env": Buffer.from([0xff]) } });
+    expect(auth.secret).toBeUndefined();
+    expect(warnings).toEqual([expect.stringContaining(".env cannot be read")]);
+  });
+});
+
+test("SIGHUP reloads, even with watching off", async () => {
+  const gateway = await serve([], { config: { gateway: { reload: { mode: "off" } } } });
+  const path = join(gateway.directory, "openclaw.json");
+  writeFileSync(path, readFileSync(path, "utf8").replace(TOKEN, "a new token"));
+  gateway.child.kill("SIGHUP");
+  await expect.poll(() => tryConnect(gateway.port, { token: "a new token" }), { timeout: 10_000 }).toBe("ok");
+});
+
+test.skipIf(!CAN_MOUNT)("unshare: a write to a config that is mounted as a single file says so", async () => {
+  const directory = scratch();
+  const path = join(directory, "openclaw.json");
+  const wrap = [...UNSHARE, "sh", "-c", `mount --bind ${path} ${path} && exec "$@"`, "sh"];
+  const { port } = await serve([], { directory, wrap });
+  const before = readFileSync(path, "utf8");
+  const admin = await clientsOf(() => port).admin();
+  const { hash: baseHash } = await admin.ask("config.get");
+  const { error } = await admin.call("config.patch", { baseHash, raw: "{gateway:{allowRealIpFallback:true}}" });
+  expect(error.message).toContain("is mounted as a single file");
+  expect(readFileSync(path, "utf8")).toBe(before);
 });
 
 describe("writing", () => {

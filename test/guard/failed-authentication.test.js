@@ -183,6 +183,16 @@ describe("a client that cannot be identified", () => {
     expect(gateway.logs.at(-1)).toMatchObject({ peer: "127.0.0.1", setting: "gateway.trustedProxies" });
   });
 
+  test.each([
+    ["untrusted-proxy", { from, localAddress: "127.0.0.3" }, "add it to the setting"],
+    ["no-forwarding-header", { localAddress: "127.0.0.1", headers: { "x-real-ip": from } }, "set X-Forwarded-For"],
+    ["no-client-in-header", { from: "10.1.2.3" }, "narrow the setting"],
+  ])("is logged with the cause %s, and its remedy", async (cause, options, fix) => {
+    const gateway = await startGateway({ config: { gateway: { trustedProxies: ["127.0.0.1", "10.0.0.0/8"] } } });
+    expect((await gateway.rpc("health", {}, options)).status).toBe(403);
+    expect(gateway.logs.at(-1)).toMatchObject({ cause, fix: expect.stringContaining(fix) });
+  });
+
   test("cannot hide its proxy's headers behind thousands of its own", async () => {
     const gateway = await startGateway();
     const moreThanNodeKeeps = 2100;

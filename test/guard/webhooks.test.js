@@ -1,5 +1,5 @@
-import { expect, test } from "vitest";
-import { HOOK_TOKEN, times } from "../../harness/clients.js";
+import { describe, expect, test } from "vitest";
+import { atOnce, HOOK_TOKEN, times } from "../../harness/clients.js";
 import { startGateway } from "../../harness/gateway.js";
 import { webhooksTo } from "../../harness/timeline.js";
 
@@ -83,4 +83,44 @@ test("without a receiver, webhooks are written out, and only valid ones", async 
     { hook: "agent" },
     { hook: "mail", body: [1] },
   ]);
+});
+
+describe("an idempotency key", () => {
+  const agent = (gateway, body, headers) => gateway.http("/hooks/agent", { bearer: HOOK_TOKEN, body, headers });
+
+  test("makes a retry run once and get the same answer, for five minutes", async () => {
+    const gateway = await startGateway();
+    const body = { message: "go", name: "job" };
+    const first = await agent(gateway, body, { "idempotency-key": " k ", "x-openclaw-idempotency-key": "loses" });
+    gateway.clock.advanceTo(299_999);
+    expect((await agent(gateway, body, { "x-openclaw-idempotency-key": "k" })).json).toEqual(first.json);
+    expect((await agent(gateway, { name: "job", message: "go", idempotencyKey: "k" })).json).toEqual(first.json);
+    expect(gateway.hooks).toHaveLength(1);
+    gateway.clock.advanceTo(300_000);
+    expect((await agent(gateway, body, { "idempotency-key": "k" })).json.runId).not.toBe(first.json.runId);
+  });
+
+  test("does not join two messages, nor count if it is blank or over 256 characters", async () => {
+    const gateway = await startGateway();
+    for (const message of ["one", "two"]) await agent(gateway, { message, idempotencyKey: "k" });
+    for (const idempotencyKey of [" ", "k".repeat(257)])
+      await times(2, () => agent(gateway, { message: "go", idempotencyKey }));
+    expect(gateway.hooks).toHaveLength(2 + 2 * 2);
+  });
+
+  test("joins a retry to a delivery that is under way, and lets one that failed be tried again", async () => {
+    const calls = [];
+    const receiving = (host) =>
+      host.webhook("agent", () => new Promise((resolve, reject) => calls.push({ resolve, reject })));
+    const gateway = await startGateway({ modules: [receiving] });
+    const send = async () => (await agent(gateway, { message: "go", idempotencyKey: "k" })).status;
+    const together = atOnce(3, send);
+    await times(5, () => gateway.http("/healthz"));
+    calls[0].reject(new Error("down"));
+    expect(await together).toEqual([500, 500, 500]);
+    const again = send();
+    await expect.poll(() => calls.length).toBe(2);
+    calls[1].resolve();
+    expect(await again).toBe(200);
+  });
 });

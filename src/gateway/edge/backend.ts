@@ -1,3 +1,4 @@
+import type { Eventually } from "../../common/eventually.ts";
 import type { Settings } from "../../config/settings.ts";
 import type { Address } from "../../identity/address.ts";
 import type { Close } from "../../wire/frames.ts";
@@ -14,8 +15,10 @@ export interface Backend {
   load(signal?: AbortSignal): Promise<void>;
   /** Closes every connection. The embedded backend first sends each the `shutdown` event; a shield does not. */
   disconnect(close: Close, shutdown?: ShutdownEvent): void;
-  /** Closes the connections that new settings would not have let in. */
-  dropOutdated(before: Settings, after: Settings): void;
+  /** Whether a probe such as `/readyz` passes, for a balancer that names no client. */
+  passesProbe(path: string): Eventually<boolean>;
+  /** Acts on new settings, such as by closing the connections that they would not have let in. */
+  applySettings(before: Settings, after: Settings): void;
   close(): Promise<void>;
   /** Only a shield has one. */
   readonly upstream?: UpstreamView;

@@ -26,6 +26,8 @@ export class GatewayContext {
    * Goes up at a restart, or when the secret or the trusted proxies change. A handshake from before that is refused.
    */
   generation = 0;
+  /** True from a change to the config's files until they have been read whole and valid. */
+  filesAreAhead = false;
   port = 0;
   #settings: Settings;
   #secret: Secret | undefined;

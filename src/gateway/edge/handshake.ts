@@ -1,4 +1,4 @@
-import type { Duplex } from "node:stream";
+import type { Socket } from "node:net";
 import { type ServerOptions, type WebSocket, WebSocketServer } from "ws";
 import { parseJson } from "../../common/json.ts";
 import { messageOf } from "../../common/text.ts";
@@ -12,6 +12,12 @@ import type { Upgrade } from "./request.ts";
 
 export type FrameListener = (data: Buffer, isBinary: boolean) => void;
 
+/**
+ * A ping that waits behind megabytes of output is answered too late. So one goes out after each so many bytes, and a
+ * slow reader shows that it is alive as it reads.
+ */
+export const PING_EVERY_BYTES = 256 * 1024;
+
 const acceptor = new WebSocketServer({
   noServer: true,
   clientTracking: false,
@@ -24,12 +30,13 @@ const acceptor = new WebSocketServer({
 /** A WebSocket from its upgrade until its connect is answered. */
 export class Handshake {
   readonly ws: WebSocket;
+  /** The connection under `ws`. */
+  readonly socket: Socket;
   readonly client: Client;
   readonly headers: Upgrade["req"]["headers"];
   /** Set by the backend. It is called with the first frame, parsed and as bytes, if that is a `connect` request. */
   onConnect: (frame: RequestFrame, data: Buffer) => unknown = () => {};
   readonly #context: GatewayContext;
-  readonly #socket: Duplex;
   readonly #generation: number;
   #frames = 0;
   #connectId: string | undefined;
@@ -48,7 +55,7 @@ export class Handshake {
     this.client = client;
     this.headers = req.headers;
     this.#context = context;
-    this.#socket = socket;
+    this.socket = req.socket;
     this.#generation = context.generation;
     context.unauthenticated.onTimeout(socket, () => this.close(CLOSES.normal));
     // `ws` has already closed the socket with the right code by the time it reports a bad frame.
@@ -69,10 +76,10 @@ export class Handshake {
   refuse(error: ErrorShape): void {
     if (!this.isOpen) return;
     // Corked, so that the response and the close leave in one write.
-    this.#socket.cork();
+    this.socket.cork();
     if (this.#connectId !== undefined) this.ws.send(responseFrame(this.#connectId, { ok: false, error }));
     this.close(closeFor(error));
-    this.#socket.uncork();
+    this.socket.uncork();
   }
 
   close([code, reason]: Close): void {
@@ -85,7 +92,7 @@ export class Handshake {
    * starting with those that arrived during the connect.
    */
   admit(onFrame: FrameListener): void {
-    this.#context.unauthenticated.remove(this.#socket);
+    this.#context.unauthenticated.remove(this.socket);
     // `ws` has no public way to change these on an open socket.
     const { frameBytes, framePieces } = INPUT_LIMITS;
     const limits = { _maxPayload: frameBytes, _maxFragments: framePieces, _maxBufferedChunks: framePieces };

@@ -19,8 +19,8 @@ const LONGEST_REASON = 200;
 /** What a backend or an operator may ask of the running gateway. */
 export interface Control {
   requestRestart(reason: string): Scheduled;
-  /** Takes up the config, one of whose files the gateway itself has just written. */
-  reload(written: string): void;
+  /** Takes up the config, even if watching is off. `written` is a file that the gateway itself has just replaced. */
+  reload(written?: string): void;
   /** The time until a restart that has been asked for. */
   readonly restartInMs: number | undefined;
 }
@@ -97,7 +97,7 @@ export class Lifecycle implements Control {
     return scheduled;
   }
 
-  reload(written: string): void {
+  reload(written?: string): void {
     void andThen(this.#watcher.read(written), (wanted) => this.#takeUp(wanted));
   }
 
@@ -113,7 +113,7 @@ export class Lifecycle implements Control {
     this.#context.apply(next);
     if (next.auth.secret !== running.auth.secret || !isDeepStrictEqual(next.trust, running.trust))
       this.#context.generation++;
-    this.#parts.backend.dropOutdated(running, next);
+    this.#parts.backend.applySettings(running, next);
     this.#context.log("info", "config reloaded");
     if (!keepsMode || !sameAddress(wanted, running)) this.requestRestart("config change");
   }

@@ -4,12 +4,10 @@ import type { AddressInfo, Socket } from "node:net";
 import { MAX_HEADERS } from "../../identity/attribution.ts";
 import { INPUT_LIMITS } from "./input-limits.ts";
 import type { Router } from "./router.ts";
+import { KEEP_ALIVE_MS } from "./unauthenticated-sockets.ts";
 
-/**
- * Longer than the 60 s for which nginx keeps an idle connection, so that nginx never sends a request into one that we
- * are closing.
- */
-const KEEP_ALIVE_MS = 65_000;
+/** What `Keep-Alive` promises to everyone. It must be under the 15 s for which a stranger's socket is kept. */
+const PROMISED_IDLE_MS = 10_000;
 const BACKLOG = 4096;
 
 /** The listening sockets, and every connection that they have accepted. */
@@ -30,20 +28,14 @@ export class Listener {
     this.stopListening();
     let port = wantedPort;
     for (const host of hosts) {
-      const server = this.#createServer();
-      this.#servers.push(server);
-      try {
-        await once(server.listen({ host, port, backlog: BACKLOG }), "listening");
-      } catch (error) {
+      port = await this.#listenOn(host, port).catch(({ code, message }: NodeJS.ErrnoException) => {
         this.stopListening();
-        const { code, message } = error as NodeJS.ErrnoException;
-        throw new Error(
-          `cannot listen on ${host}:${port}: ${code === "EADDRINUSE" ? "the port is in use; choose another with --port" : message}`,
-        );
-      }
-      server.on("error", this.#router.onError);
-      port = (server.address() as AddressInfo).port;
+        const why = code === "EADDRINUSE" ? "the port is in use; choose another with --port" : message;
+        throw new Error(`cannot listen on ${host}:${port}: ${why}`);
+      });
     }
+    // `localhost` often means ::1, but not every machine has it.
+    if (hosts.includes("127.0.0.1") && !hosts.includes("::1")) await this.#listenOn("::1", port).catch(() => {});
     return port;
   }
 
@@ -65,13 +57,25 @@ export class Listener {
     for (const socket of this.#sockets.keys()) socket.destroy();
   }
 
+  async #listenOn(host: string, port: number): Promise<number> {
+    const server = this.#createServer();
+    this.#servers.push(server);
+    await once(server.listen({ host, port, backlog: BACKLOG }), "listening");
+    return (server.on("error", this.#router.onError).address() as AddressInfo).port;
+  }
+
   #createServer(): Server {
     const router = this.#router;
-    const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (req, res) => {
+    const server = createServer({ keepAliveTimeout: PROMISED_IDLE_MS }, (req, res) => {
       if (res.socket || this.#mayQueue(req.socket, res)) router.onRequest(req, res);
       else req.socket.destroy();
     });
     server.maxHeadersCount = MAX_HEADERS;
+    // With this listener Node leaves an idle socket open when the promise runs out, and it gets the rest of its time.
+    const restMs = KEEP_ALIVE_MS - PROMISED_IDLE_MS;
+    server.on("timeout", (socket: Socket) =>
+      socket.timeout === restMs ? socket.destroy() : socket.setTimeout(restMs),
+    );
     return server.on("upgrade", router.onUpgrade).on("connection", (socket) => {
       this.#sockets.set(socket, 0);
       socket.on("close", () => {

@@ -22,7 +22,7 @@ export interface Upgrade extends Incoming {
   readonly head: Buffer;
 }
 
-interface Body {
+export interface Body {
   readonly text: string;
   readonly value: unknown;
 }

@@ -1,19 +1,20 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
+import { andThen } from "../../common/eventually.ts";
 import { messageOf } from "../../common/text.ts";
 import { formatAddress, isLoopback } from "../../identity/address.ts";
-import { identify, peerOf } from "../../identity/attribution.ts";
+import { attributionFault, identify, peerOf } from "../../identity/attribution.ts";
 import { type Client, clientAt, clientOfRequest } from "../../identity/client.ts";
 import { anyContains } from "../../identity/range.ts";
-import { BAD_REQUEST, bearerOf, INTERNAL_ERROR, LIVE, send, TOO_MANY_SOCKETS, UNATTRIBUTED } from "../../wire/http.ts";
+import { BAD_REQUEST, bearerOf, INTERNAL_ERROR, send, TOO_MANY_SOCKETS, UNATTRIBUTED } from "../../wire/http.ts";
 import type { Backend } from "./backend.ts";
 import type { GatewayContext } from "./context.ts";
+import { isLivenessProbe, isProbe, probeAnswer } from "./probes.ts";
 import { type Exchange, isUnder, pathOf, refuseSocket } from "./request.ts";
 import { socketKeyOf } from "./unauthenticated-sockets.ts";
 
 export const OPERATOR_PATH = "/gatewarden";
-export const LIVENESS_PATHS = ["/health", "/healthz"];
 
 const NO_TRUST = { trustedProxies: [], allowRealIpFallback: false };
 
@@ -74,12 +75,12 @@ export class Router {
   };
 
   #route(req: IncomingMessage, res: ServerResponse): unknown {
-    this.#context.unauthenticated.renew(req.socket);
     const path = pathOf(req.url);
     if (path === undefined) return send(res, BAD_REQUEST);
     const isOurs = isUnder(path, OPERATOR_PATH);
     const client = this.#identify(req) ?? (isOurs ? this.#localAdmin(req) : undefined);
-    if (!client) return send(res, LIVENESS_PATHS.includes(path) ? LIVE : this.#unattributed(req));
+    if (!client) return this.#answerUnattributed(req, res, path);
+    this.#context.unauthenticated.keepAlive(req);
     const exchange = { req, res, client, path };
     return isOurs ? this.#operatorRoutes(exchange) : this.#backend.request(exchange);
   }
@@ -109,10 +110,19 @@ export class Router {
     return client && this.#context.isAdmin(client, bearerOf(req.headers.authorization)) ? client : undefined;
   }
 
+  /** Anyone may ask whether the gateway is alive. A trusted balancer's own probes name no client, and get them all. */
+  #answerUnattributed(req: IncomingMessage, res: ServerResponse, path: string): unknown {
+    this.#context.unauthenticated.renew(req.socket);
+    const isBalancer = isProbe(path) && attributionFault(req, this.#context.settings.trust) === "no-forwarding-header";
+    if (!isBalancer && !isLivenessProbe(path)) return send(res, this.#unattributed(req));
+    return andThen(this.#backend.passesProbe(path), (passes) => send(res, probeAnswer(path, passes)));
+  }
+
   #unattributed(req: IncomingMessage) {
     const peer = peerOf(req);
     const setting = this.#backend.upstream ? "--trusted-proxy" : "gateway.trustedProxies";
-    if (peer) this.#context.guard.reporter.emit({ type: "unattributed", peer: formatAddress(peer), setting });
+    const cause = attributionFault(req, this.#context.settings.trust);
+    if (peer) this.#context.guard.reporter.emit({ type: "unattributed", peer: formatAddress(peer), cause, setting });
     return UNATTRIBUTED;
   }
 

@@ -59,6 +59,7 @@ export class SettingsWatcher {
   }
 
   #noteChange(stamp: string): void {
+    this.#context.filesAreAhead = true;
     this.#stamp = stamp;
     this.#readAt = this.#stillAt = this.#clock.now() + STILL_MS;
     this.#loggedError = undefined;
@@ -67,6 +68,7 @@ export class SettingsWatcher {
   #accept(settings: Settings | undefined): void {
     this.#readAt = settings ? Number.POSITIVE_INFINITY : this.#clock.now() + RETRY_MS;
     this.latest = settings ?? this.latest;
+    this.#context.filesAreAhead = !settings;
     for (const resolve of this.#waiting.splice(0)) resolve(this.latest);
   }
 

@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
+import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 import type { Clock } from "../../common/clock.ts";
+import type { Eventually } from "../../common/eventually.ts";
 import { isIPv4, networkOf } from "../../identity/address.ts";
 import type { Client } from "../../identity/client.ts";
 import { InFlight } from "../../limits/in-flight.ts";
@@ -9,6 +11,12 @@ import { INPUT_LIMITS } from "./input-limits.ts";
 
 /** How long a socket has to close by itself after its refusal or timeout, before it is destroyed. */
 const GRACE_MS = 1000;
+
+/**
+ * How long an idle connection of a trusted proxy, or one that has authenticated, is kept. That is longer than nginx's
+ * 60 s, so nginx never sends a request into one that we are closing.
+ */
+export const KEEP_ALIVE_MS = 65_000;
 
 interface Entry {
   key: Key | undefined;
@@ -66,6 +74,21 @@ export class UnauthenticatedSockets {
   renew(socket: Duplex, forMs: number = INPUT_LIMITS.unauthenticatedMs): void {
     const entry = this.#entries.get(socket);
     if (entry) entry.deadline = this.#clock.now() + forMs;
+  }
+
+  /** Gives the socket of an identified request its time for the next. A proxy keeps it in a pool, and gets longer. */
+  keepAlive({ socket, headers }: IncomingMessage): void {
+    this.renew(socket, headers["x-forwarded-for"] === undefined ? INPUT_LIMITS.unauthenticatedMs : KEEP_ALIVE_MS);
+  }
+
+  /** Suspends a socket's deadline during a wait that is not its client's fault. */
+  async excuse<Result>(socket: Duplex, waiting: Eventually<Result>): Promise<Result> {
+    this.renew(socket, Number.POSITIVE_INFINITY);
+    try {
+      return await waiting;
+    } finally {
+      this.renew(socket);
+    }
   }
 
   /** Sets how a socket is closed if its deadline passes. */

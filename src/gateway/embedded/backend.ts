@@ -5,14 +5,14 @@ import type { Settings } from "../../config/settings.ts";
 import { originProblem } from "../../identity/origin.ts";
 import type { StateDirectory } from "../../storage/state-directory.ts";
 import { CLOSES, type Close } from "../../wire/frames.ts";
-import { GATEWAY_STARTING, type HttpAnswer, json, LIVE, methodNotAllowed, NOT_FOUND, send } from "../../wire/http.ts";
+import { GATEWAY_STARTING, type HttpAnswer, methodNotAllowed, NOT_FOUND, send } from "../../wire/http.ts";
 import type { Backend, ShutdownEvent } from "../edge/backend.ts";
 import type { GatewayContext } from "../edge/context.ts";
 import { Handshake } from "../edge/handshake.ts";
 import { earlyHookAnswer, withHookToken, withSharedSecret } from "../edge/http-auth.ts";
 import type { Control } from "../edge/lifecycle.ts";
+import { isLivenessProbe, isProbe, probeAnswer } from "../edge/probes.ts";
 import { type Exchange, isUnder, type Upgrade } from "../edge/request.ts";
-import { LIVENESS_PATHS } from "../edge/router.ts";
 import { configMethods } from "./config-methods.ts";
 import { greet, type Services } from "./connect.ts";
 import { coreMethods } from "./core-methods.ts";
@@ -20,7 +20,7 @@ import { deviceMethods } from "./devices/device-methods.ts";
 import { Devices, PAIRING_EVENTS } from "./devices/devices.ts";
 import { nodeMethods } from "./devices/node-methods.ts";
 import { WATCH_PATH, WatchRoutes } from "./devices/watch.ts";
-import { deliverHook } from "./hooks.ts";
+import { HookDelivery } from "./hooks.ts";
 import type { GatewayModule } from "./host.ts";
 import { callOverHttp, RPC_PATH } from "./http-rpc.ts";
 import { Dispatcher } from "./methods.ts";
@@ -41,7 +41,7 @@ export class EmbeddedBackend implements Backend {
   readonly #services: Services;
   readonly #modules: Modules;
   readonly #watch: WatchRoutes;
-  readonly #hookOutput: Writable;
+  readonly #hooks: HookDelivery;
 
   constructor(context: GatewayContext, control: Control, options: EmbeddedOptions) {
     const sessions = new Sessions(context.clock);
@@ -62,7 +62,7 @@ export class EmbeddedBackend implements Backend {
     this.#services = { context, devices, sessions, eventNames, dispatcher: new Dispatcher(context) };
     this.#modules = new Modules(options.modules, builtIn, sessions, context.log);
     this.#watch = new WatchRoutes(context, devices);
-    this.#hookOutput = options.hookOutput;
+    this.#hooks = new HookDelivery(context, options.hookOutput);
   }
 
   request(exchange: Exchange): unknown {
@@ -73,9 +73,7 @@ export class EmbeddedBackend implements Backend {
       const early = earlyHookAnswer(context, exchange);
       if (early) return send(res, early);
       return withHookToken(context, exchange, () =>
-        this.#whenReady(exchange, () =>
-          deliverHook(context, exchange, hooks, this.#modules.served.receivers, this.#hookOutput),
-        ),
+        this.#whenReady(exchange, () => this.#hooks.answer(exchange, hooks, this.#modules.served.receivers)),
       );
     }
     if (path === RPC_PATH) {
@@ -85,11 +83,13 @@ export class EmbeddedBackend implements Backend {
       );
     }
     if (isUnder(path, WATCH_PATH)) return this.#whenReady(exchange, () => this.#watch.answer(exchange));
-    const probe = probeAnswer(path, context.ready);
-    return send(
-      res,
-      probe && req.method !== "GET" && req.method !== "HEAD" ? methodNotAllowed("GET, HEAD") : (probe ?? NOT_FOUND),
-    );
+    if (!isProbe(path)) return send(res, NOT_FOUND);
+    const isRead = req.method === "GET" || req.method === "HEAD";
+    return send(res, isRead ? probeAnswer(path, this.passesProbe(path)) : methodNotAllowed("GET, HEAD"));
+  }
+
+  passesProbe(path: string): boolean {
+    return isLivenessProbe(path) || this.#services.context.ready;
   }
 
   upgrade(upgrade: Upgrade): void {
@@ -106,7 +106,7 @@ export class EmbeddedBackend implements Backend {
     this.#services.sessions.closeWhere(() => true, close);
   }
 
-  dropOutdated(before: Settings, after: Settings): void {
+  applySettings(before: Settings, after: Settings): void {
     const { sessions } = this.#services;
     const usedSecret = ({ admission }: Session) => admission.method === "token" || admission.method === "password";
     const lostOrigin = ({ headers, client }: Session) =>
@@ -125,13 +125,4 @@ export class EmbeddedBackend implements Backend {
   async #whenReady({ res }: Exchange, answer: () => HttpAnswer | Promise<HttpAnswer>): Promise<void> {
     send(res, this.#services.context.ready ? await answer() : GATEWAY_STARTING);
   }
-}
-
-/** The probes take no credential, so they offer nothing to guess at. */
-function probeAnswer(path: string, ready: boolean): HttpAnswer | undefined {
-  const status = ready ? 200 : 503;
-  if (path === "/ready" || path === "/readyz") return json(status, { ready });
-  if (path === "/startup" || path === "/startupz")
-    return json(status, { ok: ready, status: ready ? "started" : "starting" });
-  return LIVENESS_PATHS.includes(path) ? LIVE : undefined;
 }

@@ -54,15 +54,8 @@ function answerConnect(services: Services, handshake: Handshake, frame: RequestF
 }
 
 function startSession(services: Services, handshake: Handshake, connectId: string, admission: Admission): void {
-  const { ws, client, headers } = handshake;
-  const session = new Session(
-    ws,
-    admission,
-    client,
-    { origin: headers.origin, host: headers.host },
-    services.dispatcher,
-  );
-  ws.once("close", services.sessions.add(session));
+  const session = new Session(handshake, admission, services.dispatcher);
+  handshake.ws.once("close", services.sessions.add(session));
   session.send(responseFrame(connectId, { ok: true, payload: hello(services, admission) }));
   handshake.admit(session.receive);
 }

@@ -1,4 +1,5 @@
 import type { WebSocket } from "ws";
+import { PING_EVERY_BYTES } from "../edge/handshake.ts";
 
 const BLOCK_BYTES = 64 * 1024;
 
@@ -12,6 +13,7 @@ export class Outbox {
   #lines: string[] = [];
   #linesLength = 0;
   #blockBytes = 0;
+  #bytesSincePing = 0;
   #isCongested = false;
 
   constructor(ws: WebSocket) {
@@ -25,14 +27,36 @@ export class Outbox {
   send(text: string): void {
     if (this.#isCongested) return this.#keep(text);
     this.#isCongested = this.#ws.bufferedAmount > BLOCK_BYTES;
-    this.#ws.send(text, this.#isCongested ? this.#sendNextBlock : undefined);
+    this.#write(text, this.#isCongested ? this.#sendNextBlock : undefined);
   }
 
   /** Closes after what is still waiting, if that is little. A reader that is far behind loses the rest. */
   close(code: number, reason: string | undefined): void {
-    if (this.#blocks.length === 0) for (const line of this.#lines) this.#ws.send(line);
+    if (this.#blocks.length === 0) for (const line of this.#lines) this.#write(line);
     [this.#blocks, this.#lines] = [[], []];
     this.#ws.close(code, reason);
+  }
+
+  /** Sends a frame, in fragments if it is large, with pings in between. */
+  #write(text: string, onSent?: (error?: Error | null) => void): void {
+    if (text.length <= PING_EVERY_BYTES) {
+      this.#ws.send(text, onSent);
+      return this.#count(text.length);
+    }
+    const bytes = Buffer.from(text);
+    for (let at = 0; at < bytes.length; at += PING_EVERY_BYTES) {
+      const fragment = bytes.subarray(at, at + PING_EVERY_BYTES);
+      const fin = at + fragment.length === bytes.length;
+      this.#ws.send(fragment, { binary: false, fin }, fin ? onSent : undefined);
+      this.#count(fragment.length);
+    }
+  }
+
+  #count(bytes: number): void {
+    this.#bytesSincePing += bytes;
+    if (this.#bytesSincePing < PING_EVERY_BYTES) return;
+    this.#bytesSincePing = 0;
+    this.#ws.ping();
   }
 
   #keep(text: string): void {
@@ -56,6 +80,6 @@ export class Outbox {
     this.#blockBytes -= block.length;
     const lines = block.toString().split("\n");
     for (const [index, line] of lines.entries())
-      this.#ws.send(line, index === lines.length - 1 ? this.#sendNextBlock : undefined);
+      this.#write(line, index === lines.length - 1 ? this.#sendNextBlock : undefined);
   };
 }

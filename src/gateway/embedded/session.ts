@@ -1,8 +1,10 @@
+import type { Socket } from "node:net";
 import type { WebSocket } from "ws";
 import { hasMoreValuesThan, isRecord, parseJson } from "../../common/json.ts";
 import type { Client } from "../../identity/client.ts";
 import { INVALID_FRAME, SECOND_CONNECT } from "../../wire/errors.ts";
 import { CLOSES, type Close, isRequest, type Reply, responseFrame } from "../../wire/frames.ts";
+import type { Handshake } from "../edge/handshake.ts";
 import { INPUT_LIMITS } from "../edge/input-limits.ts";
 import type { Admission } from "./admission.ts";
 import type { Dispatcher } from "./methods.ts";
@@ -17,29 +19,22 @@ export class Session {
   /** Kept to tell whether a later config still allows its `Origin`. */
   readonly headers: { readonly origin?: string | undefined; readonly host?: string | undefined };
   readonly #ws: WebSocket;
+  readonly #socket: Socket;
   readonly #outbox: Outbox;
   readonly #dispatcher: Dispatcher;
   #frames = 0;
   #eventCount = 0;
   #closing = false;
-  #awaitsPong = false;
+  #bytesReadAtPing = -1;
 
-  constructor(
-    ws: WebSocket,
-    admission: Admission,
-    client: Client,
-    headers: Session["headers"],
-    dispatcher: Dispatcher,
-  ) {
+  constructor({ ws, socket, client, headers }: Handshake, admission: Admission, dispatcher: Dispatcher) {
     this.#ws = ws;
+    this.#socket = socket;
     this.#outbox = new Outbox(ws);
     this.admission = admission;
     this.client = client;
-    this.headers = headers;
+    this.headers = { origin: headers.origin, host: headers.host };
     this.#dispatcher = dispatcher;
-    ws.on("pong", () => {
-      this.#awaitsPong = false;
-    });
   }
 
   readonly receive = (data: Buffer): void => {
@@ -79,11 +74,11 @@ export class Session {
     setImmediate(() => this.#outbox.close(code, reason));
   }
 
-  /** Drops a peer that has not answered the last ping, and sends the next. */
+  /** Drops a peer that has sent nothing since the last ping, and sends the next. A pong may wait behind an upload. */
   probe(): void {
-    if (this.#awaitsPong) this.#ws.terminate();
+    if (this.#socket.bytesRead === this.#bytesReadAtPing) this.#ws.terminate();
     else this.#ws.ping();
-    this.#awaitsPong = true;
+    this.#bytesReadAtPing = this.#socket.bytesRead;
   }
 
   /**

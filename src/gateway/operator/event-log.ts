@@ -4,6 +4,14 @@ import { Budget } from "../../limits/budget.ts";
 import { textKey } from "../../limits/key.ts";
 import type { Log, LogLevel } from "../edge/context.ts";
 
+const ATTRIBUTION_FIXES = {
+  "untrusted-proxy": "the peer sends forwarding headers; if it is your proxy, add it to the setting",
+  "no-forwarding-header": "make the proxy set X-Forwarded-For; if the peer is no proxy, take it out of the setting",
+  "no-client-in-header":
+    "each address in X-Forwarded-For is loopback, unreadable or trusted; narrow the setting to your proxies",
+  "too-many-headers": "the client must send fewer than 128 headers; no setting changes that",
+} as const;
+
 const SUM_INTERVAL_MS = 10_000;
 const MAX_SUBJECTS = 1000;
 /** For each type of event, so that refusals cannot crowd out locks. */
@@ -72,7 +80,11 @@ export class EventLog {
  */
 function subjectOf(event: GuardEvent): string | undefined {
   if (event.type === "refusal" || event.type === "write-refusal") return event.key;
-  return event.type === "failure" ? event.client : event.type === "unattributed" ? event.peer : undefined;
+  return event.type === "failure"
+    ? event.client
+    : event.type === "unattributed"
+      ? `${event.peer} ${event.cause}`
+      : undefined;
 }
 
 function isRepeat(a: Limit, b: Limit): boolean {
@@ -115,8 +127,10 @@ function lineFor(event: GuardEvent): Line {
       ];
     case "unlock":
       return ["warn", "unlock by an operator", { by: event.by, released: event.released, target: event.target }];
-    case "unattributed":
-      return ["warn", "proxy_attribution_required", { peer: event.peer, setting: event.setting }];
+    case "unattributed": {
+      const { peer, cause, setting } = event;
+      return ["warn", "proxy_attribution_required", { peer, cause, fix: ATTRIBUTION_FIXES[cause], setting }];
+    }
     case "restart":
       return [
         event.phase === "failed" ? "error" : "info",

@@ -10,13 +10,14 @@ import type { GatewayContext } from "../edge/context.ts";
 import { Handshake } from "../edge/handshake.ts";
 import { type Exchange, refuseSocket, type Upgrade } from "../edge/request.ts";
 import { ShieldedConnection } from "./connection.ts";
-import { HttpPolicy } from "./http-policy.ts";
+import { judgeRequest } from "./http-policy.ts";
 import { shieldRequest } from "./http-routes.ts";
-import { KnownTokens } from "./known-tokens.ts";
+import { KnownDevices, KnownTokens } from "./known.ts";
 import { routedPath } from "./routes.ts";
 import type { Shield } from "./shield.ts";
 import { tunnel } from "./tunnel.ts";
 import { Upstream } from "./upstream.ts";
+import { UpstreamSecret } from "./upstream-secret.ts";
 import { UpstreamSockets } from "./upstream-sockets.ts";
 
 /** OpenClaw's own upgrades that do not speak the gateway protocol. */
@@ -28,7 +29,6 @@ const PATH_MEMORY_MS = 86_400_000;
 export class ShieldBackend implements Backend {
   readonly upstream: Upstream;
   readonly #shield: Shield;
-  readonly #policy: HttpPolicy;
   readonly #sockets: UpstreamSockets;
   /** Paths that turned out to be a plugin's. */
   readonly #pluginPaths: ExpiringMap<true>;
@@ -38,18 +38,21 @@ export class ShieldBackend implements Backend {
 
   constructor(context: GatewayContext, url: string, state: StateDirectory) {
     this.upstream = new Upstream(context, url);
+    const onRefused = () => this.upstream.noteStaleSecret();
     this.#shield = {
       context,
       upstream: this.upstream,
+      secret: new UpstreamSecret(context, context.settings.auth.secret, onRefused),
+      hookToken: new UpstreamSecret(context, context.settings.hooks?.secret, onRefused),
       tokens: new KnownTokens(state.file("known-tokens.json"), context.log),
+      devices: new KnownDevices(state.file("known-devices.json"), context.log),
     };
-    this.#policy = new HttpPolicy(this.#shield);
     this.#sockets = new UpstreamSockets(this.#shield);
     this.#pluginPaths = new ExpiringMap(context.clock, PATHS_REMEMBERED, PATH_MEMORY_MS);
   }
 
   request(exchange: Exchange): unknown {
-    return shieldRequest(this.#shield, this.#policy, exchange);
+    return shieldRequest(this.#shield, exchange);
   }
 
   upgrade(upgrade: Upgrade): unknown {
@@ -57,12 +60,13 @@ export class ShieldBackend implements Backend {
     const isUsualPath = path === "/" || path.replace(/\/$/, "") === this.#shield.context.settings.controlUiPath;
     if (isUsualPath) return this.#speakGatewayProtocol(upgrade);
     const isKnownOther = OTHER_PROTOCOLS.includes(routedPath(path));
-    // Learning a new path's protocol costs an upstream socket. A locked or wasteful client gets none, and is answered
-    // as the gateway protocol.
+    // Learning a new path's protocol costs an upstream socket. A locked or wasteful client gets few, and is otherwise
+    // answered as the gateway protocol.
     const mayAsk =
       isKnownOther ||
       this.#pluginPaths.get(path) ||
-      (this.upstream.isReachable && !this.#sockets.isLockedOrWasteful(client));
+      (this.upstream.isReachable &&
+        (!this.#sockets.isLockedOrWasteful(client) || this.#sockets.mayOpenOnRequest(client)));
     return mayAsk ? this.#tunnelOrSpeak(upgrade, isKnownOther) : this.#speakGatewayProtocol(upgrade);
   }
 
@@ -70,6 +74,7 @@ export class ShieldBackend implements Backend {
     const { context, upstream } = this.#shield;
     if (listensOn(context.settings, upstream.origin))
       throw new Error("--upstream is the shield's own address; give the shield another --port");
+    this.applySettings();
     if (!this.#hasIdleSocket) upstream.keepIdleSocket();
     this.#hasIdleSocket = true;
   }
@@ -79,13 +84,22 @@ export class ShieldBackend implements Backend {
     for (const socket of this.#tunnels) socket.destroy();
   }
 
-  /** Nothing to do: the upstream reads the same config, and closes these connections itself. */
-  dropOutdated(): void {}
+  /** Closes nothing: the upstream reads the same config, and closes these connections itself. */
+  applySettings(): void {
+    const { context, secret, hookToken } = this.#shield;
+    secret.follow(context.settings.auth.secret);
+    hookToken.follow(context.settings.hooks?.secret);
+  }
+
+  /** The shield is no better off than its upstream, so it asks, on its own behalf. */
+  passesProbe(path: string): Promise<boolean> {
+    return this.upstream.passes(path);
+  }
 
   async close(): Promise<void> {
     this.#sockets.close();
     this.upstream.close();
-    await this.#shield.tokens.settled();
+    await Promise.all([this.#shield.tokens.settled(), this.#shield.devices.settled()]);
   }
 
   #speakGatewayProtocol(upgrade: Upgrade): void {
@@ -99,13 +113,12 @@ export class ShieldBackend implements Backend {
   async #tunnelOrSpeak(upgrade: Upgrade, isKnownOther: boolean): Promise<void> {
     const { socket, client, path } = upgrade;
     const kind = isKnownOther ? "other-credential" : "unknown";
-    const refusal = this.#policy.refuseLocked(upgrade, kind);
-    if (refusal) return refuseSocket(socket, refusal);
     const release = await this.#sockets.reserve(client);
     try {
-      const decision = await this.#policy.judge(upgrade, kind);
+      const decision = await judgeRequest(this.#shield, upgrade, kind);
       if ("status" in decision) return refuseSocket(socket, decision);
-      const result = await tunnel(this.#shield, upgrade, decision, isKnownOther);
+      const { unauthenticated } = this.#shield.context;
+      const result = await unauthenticated.excuse(socket, tunnel(this.#shield, upgrade, decision, isKnownOther));
       if (result === "unanswered" && isKnownOther) return refuseSocket(socket, GATEWAY_STARTING);
       if (result === "gateway" || result === "unanswered") return this.#speakGatewayProtocol(upgrade);
       if (result === "refused") return this.#sockets.noteWaste(client);

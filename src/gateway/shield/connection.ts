@@ -1,20 +1,24 @@
 import { randomUUID } from "node:crypto";
+import { andThen } from "../../common/eventually.ts";
+import type { Client } from "../../identity/client.ts";
 import { originProblem } from "../../identity/origin.ts";
 import { DepartureOnClose } from "../../limits/departure.ts";
 import { type ConnectParams, relayedConnectSchema } from "../../wire/connect.ts";
 import { type Challenge, proofError } from "../../wire/device-proof.ts";
-import { STARTING } from "../../wire/errors.ts";
+import { isError, STARTING } from "../../wire/errors.ts";
 import { challengeFrame, type RequestFrame } from "../../wire/frames.ts";
 import type { Handshake } from "../edge/handshake.ts";
 import { isBrowserExtension } from "../edge/refused-page.ts";
 import type { Incoming } from "../edge/request.ts";
 import { invalidConnect, refuseOrigin } from "../edge/screen-connect.ts";
-import { type ConnectForwarding, judgeConnect, lockOnConnect } from "./connect-policy.ts";
+import { asDevice, type ConnectForwarding, judgeConnect, lockOnConnect } from "./connect-policy.ts";
 import { forwardConnect } from "./forward-connect.ts";
 import { passClose } from "./frame-relay.ts";
 import type { Shield } from "./shield.ts";
 import type { UpstreamSocket } from "./upstream-socket.ts";
 import type { UpstreamSockets } from "./upstream-sockets.ts";
+
+const ROUTE = "connect";
 
 /** One client's socket, from the challenge until its frames flow to the upstream. */
 export class ShieldedConnection {
@@ -28,6 +32,9 @@ export class ShieldedConnection {
   #offered: UpstreamSocket | undefined;
   #challenge: Challenge = { nonce: randomUUID(), ts: Date.now() };
   #upstreamFailed = false;
+  #unlistIdle: (() => void) | undefined;
+  /** The id of the known device that has signed the connect, if one has. */
+  #knownDevice: string | undefined;
   /** False if closing the upstream socket now would count against the client as waste. */
   #wasWorthItsSocket = false;
 
@@ -58,11 +65,20 @@ export class ShieldedConnection {
 
   async #greetFromUpstream(): Promise<void> {
     const { upstream } = this.#shield;
-    this.#upstreamSocket =
-      upstream.isReachable || (await upstream.checkReachable()) ? await this.#sockets.open(this.#incoming) : undefined;
+    const isUp = upstream.isReachable || (await upstream.checkReachable());
+    this.#upstreamSocket = isUp ? await this.#excused(this.#sockets.open(this.#incoming)) : undefined;
     this.#upstreamFailed = !this.#upstreamSocket;
-    if (this.#handshake.isOpen) this.#sendChallenge(this.#upstreamSocket);
-    else this.#closeUpstreamSocket();
+    if (!this.#handshake.isOpen) {
+      if (isUp && this.#upstreamFailed) this.#sockets.noteWaste(this.#incoming.client);
+      return this.#closeUpstreamSocket();
+    }
+    this.#sendChallenge(this.#upstreamSocket);
+    if (this.#upstreamSocket) this.#unlistIdle = this.#sockets.listIdle(() => this.#closeUpstreamSocket());
+  }
+
+  /** Time spent waiting for the upstream does not run towards the client's deadline. */
+  #excused<Result>(waiting: Promise<Result>): Promise<Result> {
+    return this.#shield.context.unauthenticated.excuse(this.#handshake.socket, waiting);
   }
 
   #sendChallenge(socket: UpstreamSocket | undefined): void {
@@ -71,43 +87,57 @@ export class ShieldedConnection {
   }
 
   #closeUpstreamSocket(code = 1006, reason: Buffer = Buffer.alloc(0)): void {
+    this.#unlistIdle?.();
     if (!this.#upstreamSocket) return;
     if (!this.#wasWorthItsSocket) this.#sockets.noteWaste(this.#incoming.client);
     passClose(this.#upstreamSocket.ws, code, reason);
+    this.#upstreamSocket.release();
     this.#upstreamSocket = undefined;
   }
 
   #connect(frame: RequestFrame, data: Buffer): unknown {
+    const shield = this.#shield;
     const handshake = this.#handshake;
+    this.#unlistIdle?.();
     const parsed = relayedConnectSchema.safeParse(frame.params);
     if (!parsed.success) return handshake.refuse(invalidConnect(parsed.error, frame.params));
-    const refusal =
-      (isBrowserExtension(handshake.headers.origin)
-        ? undefined
-        : refuseOrigin(this.#shield.context, handshake, parsed.data)) ??
-      lockOnConnect(this.#shield, parsed.data, handshake.client);
-    if (refusal instanceof Promise) return refusal.then((error) => handshake.refuse(error));
-    return refusal ? handshake.refuse(refusal) : this.#judge(frame, data, parsed.data);
+    const params = parsed.data;
+    const badOrigin = isBrowserExtension(handshake.headers.origin)
+      ? undefined
+      : refuseOrigin(shield.context, handshake, params);
+    if (badOrigin) return andThen(badOrigin, (error) => handshake.refuse(error));
+
+    // A signature costs far more to check than a lock. Only a known device's is checked first, since it has its own.
+    const claimed = params.device && shield.devices.has(params.device.id) ? params.device.id : undefined;
+    const forgery = claimed ? proofError(params, this.#challenge) : undefined;
+    this.#knownDevice = forgery ? undefined : claimed;
+    const client = this.#knownDevice ? asDevice(shield, handshake.client, this.#knownDevice) : handshake.client;
+    const refusal = lockOnConnect(shield, params, { client, route: ROUTE }) ?? forgery;
+    return refusal ? handshake.refuse(refusal) : this.#judge(frame, data, params, client);
   }
 
-  async #judge(frame: RequestFrame, data: Buffer, params: ConnectParams): Promise<void> {
+  async #judge(frame: RequestFrame, data: Buffer, params: ConnectParams, client: Client): Promise<void> {
+    const shield = this.#shield;
     const handshake = this.#handshake;
-    const { upstream } = this.#shield;
-    const socketHasClosed = this.#upstreamSocket && this.#upstreamSocket.ws.readyState !== this.#upstreamSocket.ws.OPEN;
     // While the upstream is down no credential is compared, so nothing is counted and a guesser learns nothing.
-    if (
-      this.#upstreamFailed ||
-      socketHasClosed ||
-      (!this.#upstreamSocket && !upstream.isReachable && !(await upstream.checkReachable()))
-    ) {
+    if (await this.#isUpstreamDown()) {
       this.#wasWorthItsSocket = true;
       return handshake.refuse(STARTING);
     }
-    const departure = new DepartureOnClose(this.#incoming.req.socket);
-    const forwarding =
-      proofError(params, this.#challenge) ?? (await judgeConnect(this.#shield, params, handshake.client, departure));
-    if ("code" in forwarding) return handshake.refuse(forwarding);
-    await this.#forward(frame, data, params, forwarding).finally(() => forwarding.settle(undefined));
+    const badProof = this.#knownDevice ? undefined : proofError(params, this.#challenge);
+    if (badProof) return handshake.refuse(badProof);
+    const connecting = { client, route: ROUTE, departure: new DepartureOnClose(handshake.socket) };
+    const decision = await this.#excused(judgeConnect(shield, params, connecting));
+    if (!isError(decision))
+      return this.#forward(frame, data, params, decision).finally(() => decision.settle(undefined));
+    if (this.#knownDevice && !decision.retryable) shield.devices.noteRefusal(this.#knownDevice);
+    handshake.refuse(decision);
+  }
+
+  async #isUpstreamDown(): Promise<boolean> {
+    const { upstream } = this.#shield;
+    if (this.#upstreamSocket) return this.#upstreamSocket.ws.readyState !== this.#upstreamSocket.ws.OPEN;
+    return this.#upstreamFailed || !(upstream.isReachable || (await upstream.checkReachable()));
   }
 
   async #forward(
@@ -118,13 +148,14 @@ export class ShieldedConnection {
   ): Promise<void> {
     const handshake = this.#handshake;
     this.#wasWorthItsSocket = forwarding.credential === "known";
-    this.#upstreamSocket ??= await this.#socketAfterConnect(params, forwarding.credential);
+    this.#upstreamSocket ??= await this.#excused(this.#socketAfterConnect(params, forwarding.credential));
     if (this.#upstreamSocket?.ws.readyState === handshake.ws.OPEN && handshake.isOpen) {
       // Unset while the connect is judged. Otherwise a client that hangs up would close the socket, and its guess would
       // go uncounted.
       const socket = this.#upstreamSocket;
       this.#upstreamSocket = undefined;
-      const connect = { id: frame.id, frame: forwarding.withoutPassword ? withoutPassword(frame) : data };
+      const sent = forwarding.withoutPassword ? withoutPassword(frame) : data;
+      const connect = { id: frame.id, frame: sent, deviceId: params.device?.id };
       const accepted = await forwardConnect(this.#shield, handshake, socket, connect, forwarding);
       this.#wasWorthItsSocket ||= accepted;
       this.#upstreamSocket = socket;
@@ -145,7 +176,7 @@ export class ShieldedConnection {
   ): Promise<UpstreamSocket | undefined> {
     const sockets = this.#sockets;
     const incoming = this.#incoming;
-    const trusted = credential === "known";
+    const trusted = credential === "known" || this.#knownDevice !== undefined;
     const taken =
       device && this.#offered && credential !== "none"
         ? sockets.takeHeld(incoming, this.#offered, device.id, trusted)

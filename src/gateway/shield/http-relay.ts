@@ -3,10 +3,13 @@ import { LATE_VERDICT_MS } from "../../limits/verify.ts";
 import { GATEWAY_STARTING, send } from "../../wire/http.ts";
 import { retryAfterMs } from "../../wire/retry-after.ts";
 import type { Exchange, Incoming } from "../edge/request.ts";
-import { type HttpForwarding, replyFrom } from "./http-policy.ts";
+import { replyFrom } from "./http-cases.ts";
+import type { HttpForwarding } from "./http-policy.ts";
 import type { Shield } from "./shield.ts";
 import { closeIfUnread } from "./stall.ts";
-import { endToEnd, UPSTREAM_PATIENCE_MS } from "./upstream.ts";
+import { endToEnd, PROBE_AFTER_MS } from "./upstream.ts";
+
+const MAX_TRUSTED_WAITING = 1024;
 
 export interface UpstreamRequest {
   readonly request: ClientRequest;
@@ -17,10 +20,14 @@ export interface UpstreamRequest {
 /** Streams a request to the upstream and its answer back. `body` stands in for one that has been read already. */
 export function relayHttp(shield: Shield, exchange: Exchange, forwarding: HttpForwarding, body?: string): void {
   const { unauthenticated, clock } = shield.context;
+  const { upstream } = shield;
   const { req, res } = exchange;
   const { socket } = req;
   if (socket.destroyed) return void forwarding.settle?.(undefined);
+  // The caps on unauthenticated sockets bound all other requests that wait for a slow upstream.
+  if (forwarding.trusted && upstream.trustedWaiting >= MAX_TRUSTED_WAITING) return send(res, GATEWAY_STARTING);
   if (forwarding.trusted) unauthenticated.remove(socket);
+  else unauthenticated.renew(socket);
 
   // Always say how long the body is. The upstream would read an unframed body as a second request, and take that for a
   // local client's.
@@ -40,14 +47,15 @@ export function relayHttp(shield: Shield, exchange: Exchange, forwarding: HttpFo
     if (response.errored) res.destroy();
     response.on("error", () => res.destroy()).pipe(res);
   });
-  // Each chunk of an upload renews the socket's deadline. Once the request is whole, there is none until the answer
-  // ends.
-  req.on("data", () => unauthenticated.renew(socket));
-  request.on("finish", () => unauthenticated.renew(socket, Number.POSITIVE_INFINITY));
+  // The socket's deadline runs only while the client is waited for: not while the upstream is behind with an upload, nor
+  // from the request's end to the answer's.
+  const renew = () => req.readableEnded || unauthenticated.renew(socket);
+  const suspend = () => unauthenticated.renew(socket, Number.POSITIVE_INFINITY);
+  if (body === undefined) req.on("data", renew).on("resume", renew).on("pause", suspend).on("end", suspend);
+  else suspend();
   res.on("close", () => {
-    request.removeAllListeners("finish");
-    unauthenticated.renew(socket);
-    req.removeAllListeners("data").unpipe(request).resume();
+    req.off("data", renew).off("resume", renew).off("pause", suspend).off("end", suspend).unpipe(request).resume();
+    unauthenticated.keepAlive(req);
     if (!res.writableFinished || !request.writableEnded) abandon();
   });
   if (body !== undefined) return void request.end(body);
@@ -77,6 +85,7 @@ export function askUpstream(
     throw error;
   }
 
+  if (forwarding.trusted) upstream.trustedWaiting++;
   let answered = false;
   let abandoned = false;
   let holdsSlot = forwarding.holdsSlot ?? false;
@@ -98,20 +107,19 @@ export function askUpstream(
       void forwarding.settle?.(undefined);
     }
     if (!isAlive || abandoned) abandon();
-    cancelTimer = context.clock.after(UPSTREAM_PATIENCE_MS, () => void checkAlive());
+    cancelTimer = context.clock.after(PROBE_AFTER_MS, () => void checkAlive());
   };
-  let cancelTimer = context.clock.after(UPSTREAM_PATIENCE_MS, () => void checkAlive());
+  let cancelTimer = context.clock.after(PROBE_AFTER_MS, () => void checkAlive());
 
   const answer = async (response?: IncomingMessage) => {
     if (answered) return;
     answered = true;
+    if (forwarding.trusted) upstream.trustedWaiting--;
     cancelTimer();
     cancelLateTimer?.();
     response?.on("error", () => {});
-    const waitMs =
-      response?.statusCode === 429 && (forwarding.settle || forwarding.trusted) ? retryAfterMs(response) : undefined;
+    const waitMs = response?.statusCode === 429 && forwarding.settle ? retryAfterMs(response) : undefined;
     if (waitMs !== undefined) upstream.noteLock(incoming.client.address, waitMs);
-    if (forwarding.trusted && response?.statusCode === 401) upstream.noteStaleSecret();
     await forwarding.settle?.(response && replyFrom(response.statusCode ?? 0, response.headers));
     if (abandoned) response?.destroy();
     else onAnswer(response);

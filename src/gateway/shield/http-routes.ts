@@ -1,38 +1,32 @@
 import { once } from "node:events";
 import { andThen } from "../../common/eventually.ts";
-import {
-  GATEWAY_STARTING,
-  type HttpAnswer,
-  hookFailure,
-  hookTokenOf,
-  loginFailure,
-  send,
-  TOO_MANY_SOCKETS,
-} from "../../wire/http.ts";
+import { GATEWAY_STARTING, hookTokenOf, loginFailure, send, TOO_MANY_SOCKETS } from "../../wire/http.ts";
 import { earlyHookAnswer, hasRoomFor, withHookToken } from "../edge/http-auth.ts";
 import { INPUT_LIMITS } from "../edge/input-limits.ts";
 import { refusePage } from "../edge/refused-page.ts";
 import { type Exchange, readJson } from "../edge/request.ts";
-import type { HttpForwarding, HttpPolicy } from "./http-policy.ts";
+import {
+  forwardInSlot,
+  type HttpDecision,
+  isRefusedPage,
+  judgeHookToken,
+  judgeRequest,
+  lockOnRequest,
+} from "./http-policy.ts";
 import { relayHttp } from "./http-relay.ts";
 import { type RouteKind, routeKindOf } from "./routes.ts";
 import type { Shield } from "./shield.ts";
 
 /** Refuses what the shield can refuse by itself, and relays the rest. */
-export function shieldRequest(shield: Shield, policy: HttpPolicy, exchange: Exchange): unknown {
+export function shieldRequest(shield: Shield, exchange: Exchange): unknown {
   const kind = routeKindOf(exchange.path, shield.context.settings);
-  if (policy.isRefusedPage(exchange, kind))
+  if (isRefusedPage(shield, exchange, kind))
     return andThen(refusePage(shield.context, exchange, "http"), (answer) => send(exchange.res, answer));
-  const refusal = kind === "hook" ? earlyHookAnswer(shield.context, exchange) : policy.refuseLocked(exchange, kind);
-  return refusal ? send(exchange.res, refusal) : judgeAndRelay(shield, policy, exchange, kind);
+  const refusal = kind === "hook" ? earlyHookAnswer(shield.context, exchange) : lockOnRequest(shield, exchange, kind);
+  return refusal ? send(exchange.res, refusal) : judgeAndRelay(shield, exchange, kind);
 }
 
-async function judgeAndRelay(
-  shield: Shield,
-  policy: HttpPolicy,
-  exchange: Exchange,
-  kind: RouteKind,
-): Promise<unknown> {
+async function judgeAndRelay(shield: Shield, exchange: Exchange, kind: RouteKind): Promise<unknown> {
   const { context, upstream } = shield;
   const { req, res, client } = exchange;
   // Pipelined requests take turns, or one connection could hold hundreds of upstream sockets.
@@ -40,29 +34,21 @@ async function judgeAndRelay(
   if (!hasRoomFor(context, exchange)) return send(res, TOO_MANY_SOCKETS);
   // While the upstream is down no credential is compared, so nothing is counted and a guesser learns nothing.
   if (!upstream.isReachable && !(await upstream.checkReachable())) return send(res, GATEWAY_STARTING);
-  const follow = (decision: HttpForwarding | HttpAnswer, body?: string) =>
+  const follow = (decision: HttpDecision, body?: string) =>
     "status" in decision ? send(res, decision) : relayHttp(shield, exchange, decision, body);
 
   if (kind === "hook") {
-    const hasNoToken = hookTokenOf(req.headers) === undefined;
-    if (context.hookSecret || hasNoToken) return withHookToken(context, exchange, () => follow({ trusted: true }));
-    const attempt = { scope: "webhook", client, route: "hooks" };
-    // The upstream answers 429 only to a wrong token.
-    return follow(
-      await policy.forwardInSlot(
-        exchange,
-        attempt,
-        ({ status }) => (status === 401 || status === 429 ? "wrong" : status === 200 ? "right" : "free"),
-        hookFailure,
-      ),
-    );
+    const token = hookTokenOf(req.headers);
+    // A missing token gets the same refusal as on our own gateway.
+    if (token === undefined) return withHookToken(context, exchange, () => undefined);
+    return follow(await judgeHookToken(shield, exchange, token));
   }
   if (kind === "watch-challenge") {
     const refusal =
       req.method === "GET" && (await context.guard.countRequest({ scope: "watch-challenge", client, route: "watch" }));
     return follow(refusal ? loginFailure(refusal) : {});
   }
-  if (kind !== "watch-connect") return follow(await policy.judge(exchange, kind));
+  if (kind !== "watch-connect") return follow(await judgeRequest(shield, exchange, kind));
 
   const read = await readJson(req, INPUT_LIMITS.frameBytesBeforeAuth, context.clock);
   if ("status" in read) return follow(read);
@@ -71,7 +57,7 @@ async function judgeAndRelay(
   // A missing credential is free.
   if (!isGiven(bootstrapToken) && !isGiven(deviceToken)) return follow({}, read.text);
   const scope = isGiven(bootstrapToken) ? "bootstrap-token" : "device-token";
-  const decision = await policy.forwardInSlot(exchange, { scope, client, route: "watch" }, ({ status }) => {
+  const decision = await forwardInSlot(shield, exchange, { scope, client, route: "watch" }, ({ status }) => {
     if (status === 200) void context.guard.reset("watch-challenge", client);
     return status === 401 ? "wrong" : status === 200 ? "right" : "free";
   });

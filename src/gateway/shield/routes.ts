@@ -6,7 +6,8 @@ import { isUnder, pathOf } from "../edge/request.ts";
  * What a route takes as its credential.
  * - `hook`: the hook token
  * - `secret`: the shared secret as a bearer
- * - `ui`: the secret or a device token, as a bearer
+ * - `api`: the secret or a device token, as a bearer
+ * - `ui`: the same, on the Control UI's routes, some of which also answer without one
  * - `media`: the same, also as `?token=`
  * - `probe`: none, but it tells more to the secret
  * - `watch-challenge`, `watch-connect`: none; a setup code or a device token in the body
@@ -14,17 +15,24 @@ import { isUnder, pathOf } from "../edge/request.ts";
  * - `unknown`: perhaps a plugin's route, which may or may not check the secret
  */
 export type RouteKind =
-  "hook" | "secret" | "ui" | "media" | "probe" | "watch-challenge" | "watch-connect" | "other-credential" | "unknown";
+  | "hook"
+  | "secret"
+  | "api"
+  | "ui"
+  | "media"
+  | "probe"
+  | "watch-challenge"
+  | "watch-connect"
+  | "other-credential"
+  | "unknown";
 
 /** OpenClaw strips this prefix and serves what is left as any other route. */
 const CAPABILITY_PREFIX = /^\/__openclaw__\/cap\/[^/]+(?=\/)/;
 
 const ROUTES: readonly (readonly [RegExp, RouteKind])[] = [
   [/^\/(ready|startup)z?$/, "probe"],
-  [
-    /^\/(v1\/(models(\/.*)?|embeddings|responses|chat\/completions)|tools\/invoke|api\/v1\/admin\/rpc|api\/channels(\/.*)?)$/,
-    "secret",
-  ],
+  [/^\/(v1\/(models(\/.*)?|embeddings|responses|chat\/completions)|tools\/invoke)$/, "secret"],
+  [/^\/api\/(v1\/admin\/rpc|channels(\/.*)?)$/, "api"],
   [/^\/sessions\/[^/]+\/(kill|history)$/, "secret"],
   [/^\/api\/nodes\/watch\/challenge$/, "watch-challenge"],
   [/^\/api\/nodes\/watch\/connect$/, "watch-connect"],

@@ -1,5 +1,7 @@
+import type { Socket } from "node:net";
 import { WebSocket } from "ws";
 import { parseJson } from "../../common/json.ts";
+import { DepartureOnClose } from "../../limits/departure.ts";
 import type { Challenge } from "../../wire/device-proof.ts";
 import type { Incoming } from "../edge/request.ts";
 import type { Shield } from "./shield.ts";
@@ -8,6 +10,8 @@ import { UPSTREAM_PATIENCE_MS } from "./upstream.ts";
 /** An upstream socket that has sent its challenge and has had no connect yet. */
 export interface UpstreamSocket {
   readonly ws: WebSocket;
+  /** The connection under `ws`. */
+  readonly socket: Socket;
   readonly challenge: Challenge;
   /** The challenge as it came, with any fields that we do not know. */
   readonly challengeFrame: string;
@@ -15,7 +19,7 @@ export interface UpstreamSocket {
   release(): void;
 }
 
-/** Opens a socket for a client. `undefined` means that the upstream is down, slow or not ready. */
+/** Opens a socket for a client. `undefined` means that the upstream is down or not ready, or that the client has left. */
 export function openUpstreamSocket(
   { context, upstream }: Shield,
   incoming: Incoming,
@@ -30,9 +34,14 @@ export function openUpstreamSocket(
 
   return new Promise((resolve) => {
     const ws = new WebSocket(target, { headers, perMessageDeflate: false, autoPong: false, skipUTF8Validation: true });
-    const cancelTimeout = context.clock.after(UPSTREAM_PATIENCE_MS, () => ws.terminate());
+    const giveUp = () => ws.terminate();
+    const cancelTimeout = context.clock.after(UPSTREAM_PATIENCE_MS, giveUp);
+    const stopListening = new DepartureOnClose(incoming.req.socket).onLeave(giveUp);
+    let socket: Socket;
+    ws.once("upgrade", (response) => (socket = response.socket));
     const fail = () => {
       cancelTimeout();
+      stopListening();
       void upstream.probe();
       resolve(undefined);
     };
@@ -46,9 +55,11 @@ export function openUpstreamSocket(
       const { event, payload } = Object(parseJson(challengeFrame));
       if (event !== "connect.challenge" || typeof payload?.nonce !== "string") return ws.terminate();
       cancelTimeout();
+      stopListening();
       ws.off("close", fail);
       resolve({
         ws,
+        socket,
         release,
         challengeFrame,
         challenge: { nonce: payload.nonce, ts: Number(payload.ts ?? Date.now()) },

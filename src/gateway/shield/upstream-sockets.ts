@@ -43,6 +43,8 @@ export class UpstreamSockets {
   readonly #open = new InFlight();
   /** `undefined` while the socket is being opened. */
   readonly #held = new Map<string, Held | undefined>();
+  /** Oldest first. */
+  readonly #idle = new Set<() => void>();
   #openInAll = 0;
 
   constructor(shield: Shield) {
@@ -62,7 +64,16 @@ export class UpstreamSockets {
   /** Whether a client may cost an upstream socket before it has shown a credential. */
   mayOpenEagerly(client: Client): boolean {
     if (this.isLockedOrWasteful(client)) return false;
-    return this.#openInAll < EAGER_IN_ALL && this.#open.count(keyOf(client)) < EAGER_PER_CLIENT;
+    if (this.#open.count(keyOf(client)) >= EAGER_PER_CLIENT) return false;
+    // A real client connects at once, so when all places are taken, the socket that has been idle longest gives way.
+    if (this.#openInAll >= EAGER_IN_ALL) this.#idle.values().next().value?.();
+    return this.#openInAll < EAGER_IN_ALL;
+  }
+
+  /** Lists a socket whose client has sent no connect yet, by the means to close it. Returns the means to unlist it. */
+  listIdle(close: () => void): () => void {
+    this.#idle.add(close);
+    return () => this.#idle.delete(close);
   }
 
   /** Whether one more socket may be opened now for a client whose credential only the upstream can judge. */

@@ -9,9 +9,12 @@ import { isLoopbackHost } from "../../identity/origin.ts";
 import type { UpstreamView } from "../edge/backend.ts";
 import type { GatewayContext } from "../edge/context.ts";
 import type { Incoming } from "../edge/request.ts";
+import { replyFrom } from "./http-cases.ts";
 
-/** How long the upstream may stay silent before it is taken to hang. */
-export const UPSTREAM_PATIENCE_MS = 5000;
+/** How long a client waits for an upstream that is alive but silent. After that it is taken to be down. */
+export const UPSTREAM_PATIENCE_MS = 60_000;
+/** How long a request goes unanswered before the upstream is asked whether it is alive. */
+export const PROBE_AFTER_MS = 5000;
 const PROBE_WAIT_MS = 250;
 const PROBE_PAUSE_MS = 50;
 const WATCH_PAUSE_MS = 250;
@@ -35,6 +38,10 @@ const HOP_BY_HOP = [
   "upgrade",
   "expect",
 ];
+/** The shield has decided on these, so a `Connection` header that names them does not remove them. */
+const DECIDED_ON = ["authorization", "host", "origin"];
+/** What a trusted proxy says of the URL that its client used. OpenClaw builds links from them. */
+const PUBLIC_URL_HEADERS = ["x-forwarded-proto", "x-forwarded-host"];
 
 /** The OpenClaw behind the shield: how to reach it, and what has been seen of it. */
 export class Upstream implements UpstreamView {
@@ -43,11 +50,14 @@ export class Upstream implements UpstreamView {
   version: string | undefined;
   /** False from a failed probe until one succeeds. */
   isReachable = true;
+  /** How many requests with a right secret await their answer. */
+  trustedWaiting = 0;
   readonly #context: GatewayContext;
   readonly #transport: typeof http | typeof https;
   readonly #agent: http.Agent;
   readonly #locks: ExpiringMap<{ seenAt: string; endsAt: number }>;
-  #probing: Promise<boolean> | undefined;
+  /** The probes that are under way, by path. Callers share one, so that an outage is not met with a flood. */
+  readonly #probes = new Map<string, Promise<number | undefined>>();
   #idleSocket: Socket | undefined;
   /** The set-up errors that were logged in the last minute, and are not repeated. */
   readonly #logged: ExpiringMap<true>;
@@ -69,12 +79,14 @@ export class Upstream implements UpstreamView {
   }
 
   /**
-   * A request's headers as the upstream may see them. Whatever the client said about forwarding is dropped, and only a
-   * real loopback client is passed on without `X-Forwarded-For`, which is what makes it local there.
+   * A request's headers as the upstream may see them. Only a trusted proxy's request can hold forwarding headers,
+   * and all but its protocol and host are dropped. Only a real loopback client is passed on without
+   * `X-Forwarded-For`, which is what makes it local there.
    */
   headersFor({ req, client }: Incoming): http.OutgoingHttpHeaders {
     const headers = endToEnd(req.headers);
-    for (const name in headers) if (isForwardingHeader(name)) delete headers[name];
+    for (const name in headers)
+      if (isForwardingHeader(name) && !PUBLIC_URL_HEADERS.includes(name)) delete headers[name];
     delete headers["content-length"];
     const staysLocal = client.loopback && isLoopbackHost(this.origin.host);
     if (!isLoopback(client.address)) headers["x-forwarded-for"] = formatAddress(client.address);
@@ -82,19 +94,33 @@ export class Upstream implements UpstreamView {
     return headers;
   }
 
-  /** Asks the upstream whether it is alive. Callers share one question, so an outage is not met with a flood. */
-  probe(): Promise<boolean> {
-    this.#probing ??= this.#ask().then((reachable) => {
-      if (reachable !== this.isReachable) {
-        this.#context.log(reachable ? "info" : "error", reachable ? "upstream is back" : "upstream does not answer", {
-          upstream: this.url,
-        });
-      }
-      this.isReachable = reachable;
-      setTimeout(() => (this.#probing = undefined), PROBE_PAUSE_MS).unref();
-      return reachable;
-    });
-    return this.#probing;
+  /** Asks the upstream whether it is alive. */
+  async probe(): Promise<boolean> {
+    const status = await this.#statusOf("/healthz");
+    const reachable = status !== undefined && status !== 503;
+    if (reachable !== this.isReachable) {
+      const message = reachable ? "upstream is back" : "upstream does not answer";
+      this.#context.log(reachable ? "info" : "error", message, { upstream: this.url });
+    }
+    this.isReachable = reachable;
+    return reachable;
+  }
+
+  /** Whether the upstream passes one of its own probes, such as `/readyz`, as a remote client sees it. */
+  async passes(path: string): Promise<boolean> {
+    return (await this.checkReachable()) && (await this.#statusOf(path)) === 200;
+  }
+
+  /**
+   * Whether the gateway itself may check the bearer on a request's route. If it does, it refuses the same request
+   * without one, which is free, before any plugin sees it.
+   */
+  async guardsRoute(incoming: Incoming): Promise<boolean> {
+    const { method, url } = incoming.req;
+    const { authorization: _bearer, cookie: _cookie, ...headers } = this.headersFor(incoming);
+    const response = await this.#headOf(method === "GET" || method === "HEAD" ? "GET" : "OPTIONS", url, headers);
+    const status = response?.statusCode ?? 503;
+    return !response || status >= 500 || replyFrom(status, response.headers).isGatewayRefusal;
   }
 
   async checkReachable(): Promise<boolean> {
@@ -151,12 +177,29 @@ export class Upstream implements UpstreamView {
     this.#context.log("error", message);
   }
 
-  #ask(): Promise<boolean> {
-    return new Promise((resolve) => {
-      const request = this.request("GET", "/healthz", {});
-      const cancel = this.#context.clock.after(UPSTREAM_PATIENCE_MS, () => request.destroy());
-      request.on("response", (response) => resolve(response.resume().statusCode !== 503));
-      request.on("error", () => resolve(false)).on("close", cancel);
+  #statusOf(path: string): Promise<number | undefined> {
+    let status = this.#probes.get(path);
+    if (!status) {
+      status = this.#headOf("GET", path, { "x-forwarded-for": STAND_IN }).then((response) => {
+        setTimeout(() => this.#probes.delete(path), PROBE_PAUSE_MS).unref();
+        return response?.statusCode;
+      });
+      this.#probes.set(path, status);
+    }
+    return status;
+  }
+
+  /** The head of the answer to a request of the shield's own, if one comes. */
+  #headOf(method: string, path: string | undefined, headers: http.OutgoingHttpHeaders) {
+    return new Promise<http.IncomingMessage | undefined>((resolve) => {
+      const request = this.request(method, path, headers);
+      const cancel = this.#context.clock.after(UPSTREAM_PATIENCE_MS - PROBE_AFTER_MS, () => request.destroy());
+      request.on("response", (response) => {
+        resolve(response.on("error", () => {}).resume());
+        // A short body has come with its head, and leaves the connection fit for use. Any other is not waited for.
+        setImmediate(() => response.complete || response.destroy());
+      });
+      request.on("error", () => resolve(undefined)).on("close", cancel);
       request.end();
     });
   }
@@ -169,9 +212,11 @@ export function parseUpstream(url: string): URL {
   return parsed;
 }
 
-/** Headers without those that belong to one hop. */
+/** Headers without those that belong to one hop: the standard ones, and any that `Connection` names. */
 export function endToEnd(headers: http.IncomingHttpHeaders): http.OutgoingHttpHeaders {
   const kept: http.OutgoingHttpHeaders = { ...headers };
   for (const name of HOP_BY_HOP) delete kept[name];
+  for (const name of headers.connection?.toLowerCase().split(/\s*,\s*/) ?? [])
+    if (!DECIDED_ON.includes(name)) delete kept[name];
   return kept;
 }

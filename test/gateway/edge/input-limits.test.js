@@ -231,4 +231,43 @@ test("each request gives a keep-alive socket its fifteen seconds again", async (
   }
   gateway.clock.advance(1);
   await probe.closed;
+  expect(Number(/Keep-Alive: timeout=(\d+)/.exec(probe.text)[1])).toBeLessThan(15);
+});
+
+test("a proxy's idle connection is kept for longer than the 60 seconds for which nginx pools it", async () => {
+  const gateway = await startGateway();
+  const request = "GET /healthz HTTP/1.1\r\nHost: x\r\nX-Forwarded-For: 203.0.113.5\r\n\r\n";
+  const proxy = await rawSocket(gateway.port, request);
+  const answers = () => proxy.text.split("200 OK").length - 1;
+  await expect.poll(answers).toBe(1);
+  gateway.clock.advance(64_999);
+  proxy.socket.write(request);
+  await expect.poll(answers).toBe(2);
+  gateway.clock.advance(65_000);
+  await proxy.closed;
+});
+
+test("a slow reader of a large reply answers pings as it reads, and is not dropped", async () => {
+  const reply = "é".repeat(10 * 2 ** 20);
+  const gateway = await startGateway({ modules: [(host) => host.method("large", {}, () => reply)] });
+  const admin = await gateway.admin();
+  const reading = admin.ask("large");
+  // The client stops after each 4 MiB, and a ping interval passes.
+  for (let part = 1; part <= 4; part++) {
+    await new Promise((resolve) => {
+      const stop = () => admin.ws._socket.bytesRead > part * 4 * 2 ** 20 && resolve(admin.ws.off("ping", stop).pause());
+      admin.ws.on("ping", stop).resume();
+    });
+    await gateway.http("/healthz");
+    gateway.clock.advance(25_000);
+  }
+  admin.ws.resume();
+  expect((await reading) === reply).toBe(true);
+  expect((await admin.call("health")).ok).toBe(true);
+});
+
+test("it listens on both loopback addresses, and a proxy that is trusted at one is trusted at the other", async () => {
+  const gateway = await startGateway();
+  const headers = { "x-forwarded-for": "203.0.113.5" };
+  expect((await fetch(`http://[::1]:${gateway.port}/readyz`, { headers })).status).toBe(200);
 });

@@ -200,7 +200,12 @@ describe("the log", () => {
       await gateway.lock({ from: "192.0.2.7", origin: "https://evil.example" });
       await times(11, () => gateway.rpc("health", {}, { bearer: "wrong", origin: `x gatewarden[1]: ${forged}` }));
       await gateway.rpc("gateway.restart.request", { reason: `\n${forged}\n` });
-      const { stderr } = await gateway.stop("SIGTERM");
+      const shield = await serve(["--upstream", `ws://127.0.0.1:${gateway.port}`, "--trusted-proxy", "127.0.0.1"]);
+      const household = { from: "192.0.2.8", ...(await gateway.paired()) };
+      await shield.connect(household);
+      await shield.lock({ ...household, deviceToken: undefined });
+      const stderr = (await shield.stop("SIGTERM")).stderr + (await gateway.stop("SIGTERM")).stderr;
+      expect(stderr).toContain(`"key":"${household.device.id}"`);
       for (const prefix of ["", "host gatewarden[12]: "]) {
         const path = join(scratch(), "gatewarden.log");
         writeFileSync(path, stderr.replaceAll(/^(?=.)/gm, prefix));

@@ -1,5 +1,5 @@
 // The shield's policy, in front of our own gateway, whose events show exactly which guesses reached it.
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { atOnce, connectParams, newDevice, TOKEN, tally, times } from "../../../harness/clients.js";
@@ -13,6 +13,8 @@ const MISMATCH = "AUTH_TOKEN_MISMATCH";
 const LOCKED = "AUTH_RATE_LIMITED";
 const STARTING = "startup-sidecars";
 const UNREADABLE = { auth: { token: { source: "exec", id: "x" } }, hooks: { enabled: true, token: "${UNSET}" } };
+/** Claims to be a device, with its id and public key, but signs with another key. */
+const forgeryOf = (device) => ({ ...device, privateKey: newDevice().privateKey });
 const failures = ({ events }) => events.filter(({ type }) => type === "failure").map(({ scope }) => scope);
 
 async function setUp(options, upstreamOptions) {
@@ -53,17 +55,6 @@ test("a proxy that names no client gets 403, on loopback too, but the local comm
   expect(JSON.parse((await shield.cli("status", "--json")).stdout).upstream.reachable).toBe(true);
 });
 
-test("it follows a changed secret, and never writes the file", async () => {
-  const { upstream, shield } = await setUp();
-  for (const each of [upstream, shield]) each.edit({ auth: { token: "new" } });
-  const text = readFileSync(shield.configPath, "utf8");
-  expect(await shield.tryConnect({ from, token: "new" })).toBe("ok");
-  expect(await shield.tryConnect({ from, token: TOKEN })).toBe(MISMATCH);
-  expect(failures(upstream)).toEqual([]);
-  await shield.close();
-  expect(readFileSync(shield.configPath, "utf8")).toBe(text);
-});
-
 test("200 right secrets at once all pass", async () => {
   const { shield } = await setUp();
   expect(tally(await atOnce(200, () => shield.tryConnect({ from, token: TOKEN })))).toEqual({ ok: 200 });
@@ -80,8 +71,7 @@ describe("while an address is locked", () => {
       { token: TOKEN },
       {},
       { token: newToken(), device: newDevice() },
-      { token: "wrong", path: "/elsewhere" },
-      { ...paired, token: "wrong" },
+      { ...paired, device: forgeryOf(paired.device), token: TOKEN },
     ];
     const flood = () => atOnce(60, (index) => shield.tryConnect({ from, ...kinds[index % kinds.length] }));
     expect(tally(await flood())).toEqual({ [LOCKED]: 60 });
@@ -248,18 +238,29 @@ describe("an outage", () => {
     ]);
   });
 
-  test("in which the upstream hangs is answered in the same way", async () => {
+  test("in which the upstream is silent for a minute is answered in the same way", async () => {
     const { tap, shield } = await setUp();
     await expect.poll(() => tap.connections).toBe(1);
     tap.mode = "frozen";
     const connecting = shield.tryConnect({ from, token: TOKEN });
     const requesting = shield.hook({ from });
     await expect.poll(() => tap.connections).toBe(3);
-    shield.clock.advance(5000);
-    expect(await connecting).toBe(STARTING);
+    shield.clock.advanceTo(5000);
     await expect.poll(() => tap.connections).toBe(4);
-    shield.clock.advance(5000);
+    shield.clock.advanceTo(60_000);
+    expect(await connecting).toBe(STARTING);
     expect((await requesting).status).toBe(503);
+  });
+
+  test("fails the probes of a balancer that names no client", async () => {
+    const { tap, shield } = await setUp({ trustedProxies: ["127.0.0.1"] });
+    const probe = async (path) => (await shield.http(path)).status;
+    const paths = ["/readyz", "/startupz", "/healthz"];
+    expect((await shield.http("/readyz")).json).toEqual({ ready: true });
+    for (const path of paths) expect(await probe(path), path).toBe(200);
+    tap.set("down");
+    for (const path of paths) await expect.poll(() => probe(path)).toBe(503);
+    expect(shield.events).toEqual([]);
   });
 
   test("that is a restart passes on the event and the close code", async () => {
@@ -277,7 +278,7 @@ test("a revoked token is forgotten, and no longer passes a lock", async () => {
   await upstream.rpc("device.token.revoke", { deviceId: device.id, role: "operator" });
   expect(await shield.tryConnect({ from, device, deviceToken })).toBe("AUTH_DEVICE_TOKEN_MISMATCH");
   await shield.lock({ from });
-  expect(await shield.tryConnect({ from, device, token: deviceToken })).toBe(LOCKED);
+  expect((await shield.rpc("health", {}, { from, bearer: deviceToken })).status).toBe(429);
 });
 
 test("for tokens that it does not know, a locked client gets two upstream sockets a second", async () => {
@@ -310,9 +311,158 @@ test("a guess that has gone up is counted even if its sender hangs up at once", 
   await expect.poll(() => [failures(upstream), failures(shield)]).toEqual([["shared-secret"], ["shared-secret"]]);
 });
 
-test("it says so when the upstream has not taken up the file's secret", async () => {
-  const { shield } = await setUp();
-  shield.edit({ auth: { token: "new" } });
-  expect(await shield.tryConnect({ from, token: "new" })).toBe(MISMATCH);
-  expect(shield.logs.at(-1).msg).toContain("restart OpenClaw");
+describe("a changed secret", () => {
+  const NEW = { auth: { token: "new" }, hooks: { enabled: true, token: "new for hooks" } };
+
+  test("is followed, and once the upstream has accepted it the old one stays here; the file is never written", async () => {
+    const { upstream, shield } = await setUp();
+    for (const each of [upstream, shield]) each.edit(NEW);
+    const text = readFileSync(shield.configPath, "utf8");
+    expect(await shield.tryConnect({ from, token: "new" })).toBe("ok");
+    expect(await shield.tryConnect({ from, token: TOKEN })).toBe(MISMATCH);
+    expect(failures(upstream)).toEqual([]);
+    await shield.close();
+    expect(readFileSync(shield.configPath, "utf8")).toBe(text);
+  });
+
+  test("leaves the old one working while the upstream accepts it, but not on our own routes", async () => {
+    const { upstream, shield } = await setUp();
+    shield.edit({ auth: { token: "between" } });
+    shield.edit(NEW);
+    expect(await shield.tryConnect({ from, token: TOKEN })).toBe("ok");
+    expect((await shield.rpc("health", {}, { from })).status).toBe(200);
+    expect((await shield.hook({ from })).status).toBe(200);
+    expect((await shield.http("/gatewarden/api/status", { from, bearer: TOKEN })).status).toBe(401);
+    expect(await shield.tryConnect({ from, token: "wrong" })).toBe(MISMATCH);
+    expect(failures(upstream)).toEqual([]);
+  });
+
+  test("ends the old one when the upstream has refused it once", async () => {
+    const { upstream, shield } = await setUp();
+    for (const each of [upstream, shield]) each.edit(NEW);
+    expect(await times(3, () => shield.tryConnect({ from, token: TOKEN }))).toEqual(Array(3).fill(MISMATCH));
+    expect(failures(upstream)).toHaveLength(1);
+    expect(failures(shield)).toHaveLength(3);
+  });
+
+  test("works as soon as the upstream has it, before the shield has read the file", async () => {
+    const { upstream, shield } = await setUp();
+    upstream.edit(NEW);
+    writeFileSync(shield.configPath, readFileSync(upstream.configPath));
+    shield.clock.advance(250);
+    expect(await shield.tryConnect({ from, token: "new" })).toBe("ok");
+    expect((await shield.hook({ from, bearer: NEW.hooks.token })).status).toBe(200);
+    expect(failures(shield)).toEqual([]);
+  });
+
+  test("that the upstream refuses is logged, and from then on the upstream judges", async () => {
+    const { shield } = await setUp({ config: NEW });
+    expect(await shield.tryConnect({ from, token: "new" })).toBe(MISMATCH);
+    expect(shield.logs.at(-1).msg).toContain("restart OpenClaw");
+    expect(await shield.tryConnect({ from, token: TOKEN })).toBe("ok");
+  });
+});
+
+describe("a device that the upstream has admitted", () => {
+  const elsewhere = "198.51.100.7";
+  const connectAs = async (shield, device, options) => (await shield.persist({ from, device, ...options })).code;
+
+  test.each([
+    ["that the shield reads", undefined],
+    ["that it cannot read", UNREADABLE],
+  ])("gets in on the secret %s while its address is locked", async (_which, config) => {
+    const { shield } = await setUp({ config }, { config: { auth: { rateLimit: { maxAttempts: 1000 } } } });
+    const { device } = await shield.paired();
+    await times(10, () => shield.rpc("health", {}, { from, bearer: "stale" }));
+    expect(await connectAs(shield, device, { token: TOKEN, password: TOKEN })).toBe("ok");
+    expect(await shield.tryConnect({ from, token: TOKEN })).toBe(LOCKED);
+  });
+
+  test("locks only itself with a stale secret, wherever it connects from, until its id is unlocked", async () => {
+    const { shield } = await setUp();
+    const { device } = await shield.paired();
+    await shield.lock({ from, device });
+    expect(await connectAs(shield, device, { from: elsewhere, token: TOKEN })).toBe(LOCKED);
+    expect(await shield.tryConnect({ from, token: TOKEN })).toBe("ok");
+    expect(shield.events.find(({ type }) => type === "lock")).toMatchObject({ key: device.id, address: from });
+    await shield.cli("unlock", device.id);
+    expect(await connectAs(shield, device, { token: TOKEN })).toBe("ok");
+  });
+
+  test("gets ten guesses, which its device token does not renew", async () => {
+    const { shield } = await setUp();
+    const paired = await shield.paired();
+    const codes = await times(12, async () => {
+      await shield.persist({ from, ...paired });
+      return connectAs(shield, paired.device, { token: "wrong" });
+    });
+    expect(tally(codes)).toEqual({ [MISMATCH]: 10, [LOCKED]: 2 });
+  });
+
+  test("gives a stranger nothing: not by its id, nor by a key that was never admitted", async () => {
+    const { shield } = await setUp();
+    const { device } = await shield.paired();
+    const pending = newDevice();
+    expect(await connectAs(shield, pending, { token: TOKEN })).toBe("PAIRING_REQUIRED");
+    const forged = await times(20, () => connectAs(shield, forgeryOf(device), { token: "wrong" }));
+    expect(tally(forged)).toEqual({ DEVICE_AUTH_SIGNATURE_INVALID: 20 });
+    await shield.lock({ from });
+    for (const stranger of [forgeryOf(device), { ...newDevice(), id: device.id }, pending])
+      expect(await connectAs(shield, stranger, { token: TOKEN })).toBe(LOCKED);
+    expect(await connectAs(shield, device, { token: TOKEN })).toBe("ok");
+  });
+
+  test.each([
+    ["is closed as removed", (open) => open.closed],
+    ["is told that it is not paired", (_open, retry) => retry()],
+  ])("loses its own count when it %s", async (how, learn) => {
+    const { upstream, shield } = await setUp();
+    const { device } = await shield.paired();
+    const open = how.includes("closed") && (await shield.connect({ from, device, token: TOKEN }));
+    await upstream.rpc("device.pair.remove", { deviceId: device.id });
+    await learn(open, () => connectAs(shield, device, { token: TOKEN }));
+    await shield.lock({ from });
+    expect(await connectAs(shield, device, { token: TOKEN })).toBe(LOCKED);
+  });
+
+  test("loses it after 100 refusals in a row, counted across restarts", async () => {
+    const { tap, shield } = await setUp();
+    const { device } = await shield.paired();
+    const refuse = (gateway, rounds) =>
+      times(rounds, async () => {
+        gateway.clock.advance(300_000);
+        await gateway.lock({ from, device });
+      });
+    await refuse(shield, 9);
+    await shield.close();
+    const next = await startShield(tap.port, { directory: shield.directory });
+    await refuse(next, 1);
+    await next.tryConnect({ from, device, token: "wrong" });
+    expect(tally(next.events.filter(({ type }) => type === "failure").map(({ client }) => client))).toEqual({
+      [device.id]: 10,
+      [from]: 1,
+    });
+  });
+
+  test("spends strict mode's counts", async () => {
+    const { shield } = await setUp({ strict: true });
+    const paired = await shield.paired();
+    await times(100, async (index) => {
+      shield.clock.advance(10_000);
+      await shield.persist({ from, ...paired, token: `wrong-${index}` });
+    });
+    expect((await shield.connect({ from, device: paired.device, token: TOKEN })).error.retryAfterMs).toBe(86_400_000);
+  });
+
+  test("gets in at once while strangers hold 128 idle sockets", async () => {
+    const { shield } = await setUp();
+    const paired = await shield.paired();
+    const idle = await times(128, async (index) => {
+      const socket = await shield.open({ from: `198.51.100.${index >> 3}` });
+      return Object.assign(socket, { challenge: await socket.event("connect.challenge") });
+    });
+    expect(await shield.tryConnect({ from, ...paired })).toBe("ok");
+    const [displaced] = idle;
+    expect((await displaced.call("connect", connectParams({ token: TOKEN }, displaced.challenge))).ok).toBe(true);
+  });
 });

@@ -1,7 +1,6 @@
 import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { editorFor } from "../../../harness/acp.js";
-import { CHROMIUM, launchBrowser } from "../../../harness/browser.js";
 import { atEnd, scratch } from "../../../harness/cleanup.js";
 import { atOnce, clientsOf, newDevice, TOKEN, tally, times } from "../../../harness/clients.js";
 import { startGateway } from "../../../harness/gateway.js";
@@ -244,7 +243,10 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
     await ours.ask("session/close", { sessionId });
     expect((await ours.ask("session/list", {})).sessions).toContainEqual(expect.objectContaining({ sessionId }));
     await ours.open("load", sessionId);
+    expect(ours.updates[0].content.text).toBe("say(hello)");
     expect(ours.said()).toBe("echo: hello");
+    const { messages } = await (await direct.admin()).ask("sessions.get", { key: `acp-bridge:${sessionId}` });
+    expect(JSON.stringify(messages[0])).toContain("[Working directory: /project]");
 
     await ours.prompt(sessionId, "say(use a tool)");
     expect(ours.permissions).toMatchObject([{ toolCall: { title: expect.stringContaining("echo tool-ran") } }]);
@@ -306,25 +308,6 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
     expect(await ours.prompt(sessionId, "say(remote)")).toEqual({ stopReason: "end_turn" });
     expect(ours.said()).toBe("echo: remote");
   });
-
-  test.skipIf(!NGINX || !CHROMIUM)(
-    "Chromium: the Control UI pairs and chats through nginx and the shield",
-    async () => {
-      const { shield, proxy } = await behindNginx();
-      const browser = await launchBrowser();
-      atEnd(() => browser.close());
-      const page = await browser.newPage({ ignoreHTTPSErrors: true });
-      await page.goto(`https://localhost:${proxy.port}/#token=${TOKEN}`);
-      await expect
-        .poll(approveAll, { timeout: 60_000, interval: 500 })
-        .toMatchObject([{ clientId: "openclaw-control-ui", remoteIp: "203.0.113.1" }]);
-      await page.goto(`https://localhost:${proxy.port}/chat#token=${TOKEN}`);
-      await page.locator("textarea:enabled").first().fill("say(from the page)");
-      await page.keyboard.press("Enter");
-      await page.getByText("echo: from the page").first().waitFor({ timeout: 60_000 });
-      expect(shield.events.filter(({ type }) => type === "failure")).toEqual([]);
-    },
-  );
 
   test("while it restarts clients are told to wait, and then get in", async () => {
     const shield = await shielded();

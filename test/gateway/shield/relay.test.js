@@ -25,7 +25,14 @@ async function setUp(config) {
     const checksSecret = req.url === "/plugin/gateway-auth" || req.url.includes("config.json");
     if (checksSecret && req.headers.authorization !== `Bearer ${TOKEN}`)
       res.writeHead(401, UNAUTHORIZED.headers).end(UNAUTHORIZED.body);
-    else res.writeHead(req.url === "/plugin/refuses" ? 401 : 200, { "set-cookie": ["a=1", "b=2"] }).end("upstream");
+    else
+      res
+        .writeHead(req.url === "/plugin/refuses" ? 401 : 200, {
+          "set-cookie": ["a=1", "b=2"],
+          connection: "x-back",
+          "x-back": "1",
+        })
+        .end("upstream");
   });
   const gateway = new WebSocketServer({ noServer: true });
   server.on("upgrade", (req, socket, head) => {
@@ -68,7 +75,7 @@ test("the upstream hears of one client, whatever headers were sent, and of no cr
   const headers = {
     forwarded: "for=127.0.0.1",
     "x-real-ip": "127.0.0.1",
-    "x-forwarded-host": "localhost",
+    "x-forwarded-port": "1",
     "tailscale-user-login": "root",
     "x-kept": "yes",
   };
@@ -141,8 +148,9 @@ test("unknown params, frames and close codes pass unchanged", async () => {
   sockets[0].on("message", (data, binary) => sockets[0].send(data, { binary }));
   client.ws.send(Buffer.alloc(MIB, 255));
   expect((await client.frame(({ binary }) => binary)).binary.equals(Buffer.alloc(MIB, 255))).toBe(true);
-  sockets[0].ping("alive?");
-  expect(String(await once(sockets[0], "pong"))).toBe("alive?");
+  const pongs = [];
+  sockets[0].on("pong", (data) => pongs.push(String(data))).ping("alive?");
+  await expect.poll(() => pongs).toContain("alive?");
   sockets[0].close(4567, "their reason");
   expect(await client.closed).toEqual({ code: 4567, reason: "their reason" });
 
@@ -229,7 +237,7 @@ test("what could be a device token is counted from the verdict, and not forwarde
   expect(seen).toHaveLength(10);
 });
 
-test("a plugin's own bearer passes free; one that the gateway refuses is counted; under a lock none goes up", async () => {
+test("a plugin's own bearer passes free; one that the gateway refuses is counted; under a lock only the first goes up", async () => {
   const { shield, seen, counted } = await setUp();
   const status = async (path, bearer) => (await shield.http(`/plugin/${path}`, { from, bearer })).status;
   expect(await status("accepts", "own")).toBe(200);
@@ -241,7 +249,9 @@ test("a plugin's own bearer passes free; one that the gateway refuses is counted
   expect(counted()).toBe(10);
   expect(await status("gateway-auth", TOKEN)).toBe(429);
   expect(await status("gateway-auth", "wrong")).toBe(429);
-  expect(seen).toHaveLength(13);
+  expect(await status("accepts", "own")).toBe(200);
+  const sinceTheLock = seen.slice(3 + 10).filter(({ headers }) => headers.authorization);
+  expect(sinceTheLock).toMatchObject([{ url: "/plugin/accepts" }]);
 });
 
 test("a bearer of Unicode white space is a guess, as it is upstream", async () => {
@@ -259,13 +269,64 @@ test("twenty upgrades at once to a new plugin path are all tunnelled", async () 
   await expect.poll(() => tunnels.filter(({ text }) => text.endsWith("hello")).length).toBe(20);
 });
 
-test("a locked client can load 300 open routes, which is a page's worth, and no more", async () => {
-  const { shield } = await setUp();
+test("a locked client can still load open routes, and open a plugin's socket", async () => {
+  const { shield, raw } = await setUp();
   await shield.lock({ from });
-  expect(tally((await times(310, () => shield.http("/assets/app.js", { from }))).map(({ status }) => status))).toEqual({
-    200: 300,
-    429: 10,
-  });
+  const statuses = await times(400, async () => (await shield.http("/assets/app.js", { from })).status);
+  expect(tally(statuses)).toEqual({ 200: 400 });
+  const tunnel = await raw("GET /calls HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: custom\r\n\r\nhello");
+  await expect.poll(() => tunnel.text).toMatch(/hello$/);
+});
+
+test("a locked client's upgrades at new paths reach the upstream twice a second", async () => {
+  const { shield, seen } = await setUp();
+  await shield.lock({ from });
+  const codes = await times(20, (index) => shield.tryConnect({ from, token: "wrong", path: `/new/${index}` }));
+  expect(tally(codes)).toEqual({ AUTH_RATE_LIMITED: 20 });
+  expect(seen.filter(({ url }) => url?.startsWith("/new/"))).toHaveLength(2);
+});
+
+test("a trusted proxy's protocol and host are passed on, and headers that Connection names are not", async () => {
+  const { shield, seen } = await setUp();
+  const publicUrl = { "x-forwarded-proto": "https", "x-forwarded-host": "gateway.example" };
+  const headers = { ...publicUrl, connection: "X-Hop, authorization", "x-hop": "1" };
+  const answer = await shield.http("/v1/models", { from, bearer: TOKEN, headers });
+  expect(seen[0].headers).toMatchObject({ ...publicUrl, authorization: `Bearer ${TOKEN}` });
+  expect(seen[0].headers).not.toHaveProperty("x-hop");
+  expect(answer.headers).not.toHaveProperty("x-back");
+});
+
+test("a slow reader's progress reaches the upstream as pongs, and so does a slow sender's", async () => {
+  const { shield, sockets } = await setUp();
+  const client = await shield.admin();
+  let pongs = 0;
+  sockets[0].on("pong", () => pongs++);
+  // Neither of these frames is ever finished.
+  sockets[0]._socket.write(Buffer.concat([Buffer.from([0x82, 127, 0, 0, 0, 0, 1, 0, 0, 0]), Buffer.alloc(MIB)]));
+  await expect.poll(() => pongs).toBeGreaterThanOrEqual(3);
+  pongs = 0;
+  client.ws._socket.write(Buffer.concat([Buffer.from([0x82, 255, 0, 0, 0, 0, 1, 0, 0, 0]), Buffer.alloc(MIB)]));
+  await expect.poll(() => pongs).toBeGreaterThanOrEqual(3);
+});
+
+test("a reader that is behind gets all that a crashed upstream had sent", async () => {
+  const { shield, sockets } = await setUp();
+  const client = await shield.admin();
+  client.ws.pause();
+  await new Promise((resolve) => sockets[0].send(Buffer.alloc(100_000), resolve));
+  sockets[0].terminate();
+  await times(50, settle);
+  client.ws.resume();
+  expect((await client.frame(({ binary }) => binary)).binary).toHaveLength(100_000);
+  expect((await client.closed).code).toBe(1006);
+});
+
+test("a close frame that the protocol forbids ends that connection only", async () => {
+  const { shield, sockets } = await setUp();
+  const client = await shield.admin();
+  sockets[0]._socket.write(Buffer.from([0x88, 2, 0, 1]));
+  await client.closed;
+  expect(await shield.tryConnect({ token: TOKEN })).toBe("ok");
 });
 
 test("a tunnel whose far end turns out to be the gateway is cut before it can answer", async () => {

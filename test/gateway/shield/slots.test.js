@@ -113,7 +113,7 @@ test("a connect holds its slot after its client has been told to try again", asy
     return { reply };
   });
   await expect.poll(() => reached.length).toBe(10);
-  shield.clock.advance(10_000);
+  shield.clock.advance(60_000);
   expect((await first[0].reply).error.message).toContain("gateway starting");
   const late = guess();
   await quiet();
@@ -197,4 +197,36 @@ test("a request that waits for a slot behind long jobs is not dropped as idle", 
   await quiet();
   reached[0].res.end();
   await expect.poll(() => reached.length).toBe(11);
+});
+
+describe("a slow upstream", () => {
+  const wait = (shield, quiet, seconds) => times(seconds / 5, () => quiet().then(() => shield.clock.advance(5000)));
+
+  test("is given most of a minute to answer a connect", async () => {
+    const { shield, reached, quiet } = await setUp();
+    const connecting = shield.connect({ from, token: TOKEN });
+    await expect.poll(() => reached.length).toBe(1);
+    await wait(shield, quiet, 55);
+    reached[0].refuse();
+    expect((await connecting).code).toBe("AUTH_TOKEN_MISMATCH");
+  });
+
+  test("that is behind with an upload does not get its sender dropped as idle", async () => {
+    const { shield, reached, begin, quiet } = await setUp();
+    const size = 64 * 2 ** 20;
+    begin("/plugin/upload", { "content-length": size }).end(Buffer.alloc(size));
+    await times(100, quiet);
+    await wait(shield, quiet, 30);
+    expect(Buffer.concat(await reached[0].req.toArray())).toHaveLength(size);
+  });
+
+  test("has at most 1,024 authenticated requests waiting for it", async () => {
+    const { reached, begin } = await setUp();
+    const job = () => begin("/tools/invoke", { authorization: `Bearer ${TOKEN}` }).end();
+    await times(8, async (batch) => {
+      await atOnce(128, job);
+      await expect.poll(() => reached.length).toBe(128 * (batch + 1));
+    });
+    expect((await job().answered).statusCode).toBe(503);
+  });
 });

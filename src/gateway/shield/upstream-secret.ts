@@ -1,0 +1,73 @@
+import type { Attempt } from "../../guard/attempt.ts";
+import type { RuleClaim } from "../../guard/rule.ts";
+import { Secret } from "../../guard/secret.ts";
+import type { Refusal, Slot } from "../../limits/store.ts";
+import type { GatewayContext } from "../edge/context.ts";
+
+const EARLIER_KEPT = 8;
+
+/** How a guess stands after the shield's look at it. A slot means that only the upstream can give the verdict. */
+export type GuessResult = "right" | "wrong" | Slot<RuleClaim> | Refusal<RuleClaim>;
+
+/**
+ * What the shield knows of a secret that the upstream expects: the gateway's, or the hook token. The file may be ahead
+ * of the upstream, whose reloading can be off, so the values that the file held earlier are kept too.
+ */
+export class UpstreamSecret {
+  readonly #context: GatewayContext;
+  readonly #onRefused: () => void;
+  #value: string | undefined;
+  #current: Secret | undefined;
+  #earlier: Secret[] = [];
+  /** The upstream may expect a value that the shield has never read. */
+  #isInDoubt = false;
+
+  constructor(context: GatewayContext, value: string | undefined, onRefused: () => void) {
+    this.#context = context;
+    this.#onRefused = onRefused;
+    this.follow(value);
+    this.#isInDoubt = false;
+  }
+
+  /** Whether a value that is none of ours is sure to be wrong. The upstream takes up an edit sooner than we do. */
+  get canJudge(): boolean {
+    return this.#current !== undefined && !this.#isInDoubt && !this.#context.filesAreAhead;
+  }
+
+  /** Takes the value that the file now holds, or `undefined` if it cannot be read. */
+  follow(value: string | undefined): void {
+    if (value === this.#value) return;
+    if (this.#current) this.#earlier = [this.#current, ...this.#earlier].slice(0, EARLIER_KEPT);
+    else this.#isInDoubt = true;
+    this.#value = value;
+    this.#current = value === undefined ? undefined : new Secret(value);
+  }
+
+  /** An uncounted comparison. It may only choose the verdict on a guess that the upstream has answered. */
+  matches(guess: string): boolean {
+    return this.#current?.matches(guess) ?? false;
+  }
+
+  /** Takes a slot for a guess, and with `compare` gives the verdict here if it can. */
+  async try(attempt: Attempt, guess: string, compare = this.canJudge): Promise<GuessResult> {
+    const slot = await this.#context.guard.takeSlot({ ...attempt, guess });
+    if (!slot.allowed || !compare) return slot;
+    const verdict = this.matches(guess) ? "right" : "wrong";
+    if (verdict === "wrong" && this.#earlier.some((secret) => secret.matches(guess))) return slot;
+    await slot.end(verdict);
+    return verdict;
+  }
+
+  noteAccepted(guess: string): void {
+    if ((this.#earlier.length === 0 && !this.#isInDoubt) || !this.matches(guess)) return;
+    this.#earlier = [];
+    this.#isInDoubt = false;
+  }
+
+  noteRefused(guess: string): void {
+    this.#earlier = this.#earlier.filter((secret) => !secret.matches(guess));
+    if (!this.matches(guess)) return;
+    this.#isInDoubt = true;
+    this.#onRefused();
+  }
+}
