@@ -10,7 +10,7 @@ import { failure, type Session, Sessions, sessionIdOf } from "./sessions.ts";
 import { Turn } from "./turn.ts";
 
 const LIST_PAGE_SIZE = 100;
-/** Without a limit, OpenClaw gives the last 200 messages. */
+/** Without a limit, OpenClaw gives the last 200 messages. With any, it gives no more than the last 8 MiB. */
 const WHOLE_HISTORY = 1_000_000;
 const HISTORY_CHUNKS = new Map<unknown, "user_message_chunk" | "agent_message_chunk">([
   ["user", "user_message_chunk"],

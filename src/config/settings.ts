@@ -12,6 +12,7 @@ import { unusedSettings } from "./unused.ts";
 import { isShortVariable, type SecretRef, type Variables } from "./variables.ts";
 
 export const DEFAULT_PORT = 18_789;
+export const DEFAULT_HOOKS_PATH = "/hooks";
 const LOOPBACK = "127.0.0.1";
 const OWN_ROUTES = /^\/(gatewarden(\/.*)?|api(\/v1(\/admin(\/rpc)?)?|\/nodes(\/watch.*)?)?|(health|ready|startup)z?)$/;
 const TAILNET = parseRanges(["100.64.0.0/10"], "tailnet");
@@ -30,6 +31,8 @@ export interface Settings {
   readonly remoteHttpRpc: boolean;
   readonly autoApproveLocal: boolean;
   readonly liveReload: boolean;
+  /** Set in a shield whose upstream does not follow the file, and so may run on an older one. */
+  readonly upstreamMayLag?: boolean;
   /** The URL that setup codes send devices to. */
   readonly publicUrl: string | undefined;
   /** Where an upstream serves its Control UI, without a trailing slash. */
@@ -172,7 +175,7 @@ function hooksFrom(
   readSecret: ReadSecret,
 ): HookSettings | undefined {
   if (!(hooks.enabled ?? reader.role === "gateway")) return undefined;
-  const path = tidyPath(variables.fill(hooks.path?.trim() || "/hooks", "hooks.path"));
+  const path = tidyPath(variables.fill(hooks.path?.trim() || DEFAULT_HOOKS_PATH, "hooks.path"));
   if (path === "" || (reader.role === "gateway" && OWN_ROUTES.test(path)))
     throw new ConfigError("hooks.path", "would hide the gateway's own routes");
   const mapped = hooks.mappings.flatMap(({ match }) => (match.path ? [tidyPath(match.path).slice(1)] : []));

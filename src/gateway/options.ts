@@ -88,6 +88,9 @@ export function settingsSourceFor(file: ConfigFile, options: GatewayOptions): Se
     get changedFiles() {
       return file.changedFiles;
     },
-    load: () => ({ ...file.load(), ...own }),
+    load() {
+      const theirs = file.load();
+      return { ...theirs, ...own, upstreamMayLag: !theirs.liveReload };
+    },
   };
 }

@@ -108,6 +108,13 @@ describe("an idempotency key", () => {
     expect(gateway.hooks).toHaveLength(2 + 2 * 2);
   });
 
+  test("works on a body of any depth", async () => {
+    const gateway = await startGateway();
+    const body = `{"message":"go","idempotencyKey":"k","deep":${"[".repeat(20_000)}${"]".repeat(20_000)}}`;
+    expect(await times(2, async () => (await agent(gateway, body)).status)).toEqual([200, 200]);
+    expect(gateway.hooks.length).toBe(1);
+  });
+
   test("joins a retry to a delivery that is under way, and lets one that failed be tried again", async () => {
     const calls = [];
     const receiving = (host) =>

@@ -1,7 +1,6 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
-import { andThen } from "../../common/eventually.ts";
 import { messageOf } from "../../common/text.ts";
 import { formatAddress, isLoopback } from "../../identity/address.ts";
 import { attributionFault, identify, peerOf } from "../../identity/attribution.ts";
@@ -115,7 +114,8 @@ export class Router {
     this.#context.unauthenticated.renew(req.socket);
     const isBalancer = isProbe(path) && attributionFault(req, this.#context.settings.trust) === "no-forwarding-header";
     if (!isBalancer && !isLivenessProbe(path)) return send(res, this.#unattributed(req));
-    return andThen(this.#backend.passesProbe(path), (passes) => send(res, probeAnswer(path, passes)));
+    const passing = this.#context.unauthenticated.excuse(req.socket, this.#backend.passesProbe(path));
+    return passing.then((passes) => send(res, probeAnswer(path, passes)));
   }
 
   #unattributed(req: IncomingMessage) {

@@ -1,7 +1,7 @@
 import { hash, randomUUID } from "node:crypto";
 import type { Writable } from "node:stream";
 import { ExpiringMap } from "../../common/expiring-map.ts";
-import { isRecord } from "../../common/json.ts";
+import { isNestedDeeperThan, isRecord } from "../../common/json.ts";
 import { messageOf, printable } from "../../common/text.ts";
 import type { HookSettings } from "../../config/settings.ts";
 import { formatAddress } from "../../identity/address.ts";
@@ -14,6 +14,9 @@ import type { Receiver } from "./host.ts";
 
 /** How much may wait for a consumer that has stopped reading, before senders are told to come back. */
 const MAX_UNWRITTEN_BYTES = 8 * 1024 * 1024;
+
+/** `JSON.stringify` overflows the stack at some thousands of levels. */
+const DEEPEST_STRINGIFIED = 256;
 
 // OpenClaw's numbers for idempotency keys.
 const LONGEST_KEY = 256;
@@ -53,7 +56,7 @@ export class HookDelivery {
     const body = await readJson(exchange.req, INPUT_LIMITS.webhookBodyBytes, this.#context.clock);
     if ("status" in body) return body;
 
-    const id = retryIdOf(exchange, name, body.value);
+    const id = retryIdOf(exchange, name, body);
     if (id === undefined) return this.#deliver(exchange, name, body, receive);
     const earlier = this.#delivered.get(id) ?? this.#pending.get(id);
     if (earlier) return earlier;
@@ -93,20 +96,21 @@ export class HookDelivery {
 }
 
 /** What a webhook shares with its retries, if it has an idempotency key. With another body it is a new webhook. */
-function retryIdOf({ req: { headers } }: Exchange, name: string, body: unknown): string | undefined {
+function retryIdOf({ req: { headers } }: Exchange, name: string, { text, value }: Body): string | undefined {
   const {
     idempotencyKey,
     waitForCompletion: _wait,
     ...fields
-  } = isRecord(body) ? body : ({ body } as Record<string, unknown>);
+  } = isRecord(value) ? value : ({ value } as Record<string, unknown>);
   const key = [headers["idempotency-key"], headers["x-openclaw-idempotency-key"], idempotencyKey]
     .map((given) => (typeof given === "string" ? given.trim() : ""))
     .find(({ length }) => length > 0 && length <= LONGEST_KEY);
   if (key === undefined) return undefined;
+  const isTooDeep = isNestedDeeperThan(Buffer.from(text), DEEPEST_STRINGIFIED);
   const inOrder = Object.keys(fields)
     .sort()
     .map((field) => [field, fields[field]]);
-  return hash("sha256", JSON.stringify([name, key, inOrder]));
+  return hash("sha256", JSON.stringify([name, key, isTooDeep ? text : inOrder]));
 }
 
 function failure(status: number, error: string): HttpAnswer {

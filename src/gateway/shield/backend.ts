@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import { ExpiringMap } from "../../common/expiring-map.ts";
-import type { Settings } from "../../config/settings.ts";
+import { DEFAULT_HOOKS_PATH, type Settings } from "../../config/settings.ts";
 import { isLoopbackHost } from "../../identity/origin.ts";
 import type { StateDirectory } from "../../storage/state-directory.ts";
 import type { Close } from "../../wire/frames.ts";
@@ -44,6 +44,7 @@ export class ShieldBackend implements Backend {
       upstream: this.upstream,
       secret: new UpstreamSecret(context, context.settings.auth.secret, onRefused),
       hookToken: new UpstreamSecret(context, context.settings.hooks?.secret, onRefused),
+      hookPaths: new Set([DEFAULT_HOOKS_PATH]),
       tokens: new KnownTokens(state.file("known-tokens.json"), context.log),
       devices: new KnownDevices(state.file("known-devices.json"), context.log),
     };
@@ -86,9 +87,10 @@ export class ShieldBackend implements Backend {
 
   /** Closes nothing: the upstream reads the same config, and closes these connections itself. */
   applySettings(): void {
-    const { context, secret, hookToken } = this.#shield;
+    const { context, secret, hookToken, hookPaths } = this.#shield;
     secret.follow(context.settings.auth.secret);
     hookToken.follow(context.settings.hooks?.secret);
+    if (context.settings.hooks) hookPaths.add(context.settings.hooks.path);
   }
 
   /** The shield is no better off than its upstream, so it asks, on its own behalf. */
@@ -113,11 +115,12 @@ export class ShieldBackend implements Backend {
   async #tunnelOrSpeak(upgrade: Upgrade, isKnownOther: boolean): Promise<void> {
     const { socket, client, path } = upgrade;
     const kind = isKnownOther ? "other-credential" : "unknown";
-    const release = await this.#sockets.reserve(client);
+    const { unauthenticated } = this.#shield.context;
+    const release = await unauthenticated.excuse(socket, this.#sockets.reserve(upgrade));
+    if (!release) return;
     try {
       const decision = await judgeRequest(this.#shield, upgrade, kind);
       if ("status" in decision) return refuseSocket(socket, decision);
-      const { unauthenticated } = this.#shield.context;
       const result = await unauthenticated.excuse(socket, tunnel(this.#shield, upgrade, decision, isKnownOther));
       if (result === "unanswered" && isKnownOther) return refuseSocket(socket, GATEWAY_STARTING);
       if (result === "gateway" || result === "unanswered") return this.#speakGatewayProtocol(upgrade);

@@ -82,11 +82,12 @@ export async function judgeConnect(
     return secretMismatch(kind, params, isLocalProgram(connecting.client));
   }
   if (!result.allowed) return refuse(shield, result, connecting);
-  // The upstream's own lock may refuse the right secret. That is no failure.
-  const verdictOf = (reply: ConnectReply) =>
-    "refusedWith" in reply && reply.refusedWith === "AUTH_RATE_LIMITED" && secret.matches(found.guess)
-      ? "free"
-      : guessVerdict(found, reply, params.device !== undefined);
+  const verdictOf = (reply: ConnectReply) => {
+    const verdict = guessVerdict(found, reply, params.device !== undefined);
+    // The genuine secret is not charged for a reply that only leaves it in doubt, such as the upstream's own lock.
+    const isNamedWrong = "refusedWith" in reply && SECRET_MISMATCH.test(reply.refusedWith);
+    return verdict === "wrong" && !isNamedWrong && secret.isGenuine(found.guess) ? "free" : verdict;
+  };
   return forwardWithTokens(shield, found, connecting, [{ slot: result, verdictOf }]);
 }
 

@@ -30,14 +30,14 @@ const GATEWAY_REFUSALS = new Map([
 
 export function httpCase(kind: RouteKind, offered: string | undefined, isKnownToken: boolean): HttpCase {
   if (offered === undefined || kind === "other-credential") return "no-guess";
-  if (kind === "unknown") return isKnownToken ? "no-guess" : "plugin-bearer";
+  if (kind === "unknown" || kind === "former-hook") return isKnownToken ? "no-guess" : "plugin-bearer";
   if (kind === "probe") return isKnownToken ? "probe-token" : "probe-guess";
   if (kind === "secret") return "guess";
   if (isKnownToken) return "known-token";
   return looksLikeDeviceToken(offered) ? "guess-or-token" : "guess";
 }
 
-/** The verdict on a guess that the upstream has compared. `isSecret`: whether it is the secret in the shield's file. */
+/** The verdict on a guess that the upstream has compared. `isSecret`: whether the shield knows it as the secret. */
 export function httpVerdict(
   found: HttpCase,
   kind: RouteKind,

@@ -59,9 +59,14 @@ export async function judgeRequest(shield: Shield, incoming: Incoming, kind: Rou
   const { context, secret, tokens, upstream } = shield;
   const offered = offeredOn(incoming, kind);
   const found = httpCase(kind, offered, tokens.has(offered));
-  const attempt = { scope: "shared-secret", client: incoming.client, route: kind === "unknown" ? "plugin" : "http" };
+  const attempt = {
+    scope: "shared-secret",
+    client: incoming.client,
+    route: found === "plugin-bearer" ? "plugin" : "http",
+  };
   if (found === "no-guess" || offered === undefined) return {};
-  const verdictOf: VerdictOf = (reply) => httpVerdict(found, kind, incoming.req.method, reply, secret.matches(offered));
+  const verdictOf: VerdictOf = (reply) =>
+    httpVerdict(found, kind, incoming.req.method, reply, secret.isGenuine(offered));
 
   switch (found) {
     case "probe-token":
@@ -69,8 +74,8 @@ export async function judgeRequest(shield: Shield, incoming: Incoming, kind: Rou
     case "probe-guess": {
       // A probe is polled, and each poll would give whoever shares the address a fresh allowance.
       const polled = { ...attempt, guess: offered, keepsFailures: true };
-      const outcome = secret.canJudge ? await context.guard.attempt(polled, () => secret.matches(offered)) : WRONG;
-      return outcome.allowed ? { trusted: true } : { withoutBearer: true };
+      const outcome = secret.canJudge ? await context.guard.attempt(polled, () => secret.isGenuine(offered)) : WRONG;
+      return outcome.allowed ? { trusted: secret.matches(offered) } : { withoutBearer: true };
     }
     case "known-token":
       return forwardInSlot(shield, incoming, { ...attempt, scope: "device-token" }, ({ status }) => {
@@ -91,9 +96,22 @@ export async function judgeRequest(shield: Shield, incoming: Incoming, kind: Rou
   }
 }
 
-export function judgeHookToken(shield: Shield, incoming: Incoming, token: string): Promise<HttpDecision> {
+export function judgeHookToken(
+  shield: Shield,
+  incoming: Incoming,
+  token: string,
+  kind: RouteKind,
+): Promise<HttpDecision> {
   const attempt = { scope: "webhook", client: incoming.client, route: "hooks" };
-  return judgeGuess(shield, incoming, attempt, shield.hookToken, token, shield.hookToken.canJudge, hookVerdict);
+  return judgeGuess(
+    shield,
+    incoming,
+    attempt,
+    shield.hookToken,
+    token,
+    shield.hookToken.canJudge && kind === "hook",
+    hookVerdict,
+  );
 }
 
 /** Lets a token through to be judged upstream. It holds a slot until then, so parallel guesses gain nothing. */

@@ -19,7 +19,7 @@ import type { Shield } from "./shield.ts";
 
 /** Refuses what the shield can refuse by itself, and relays the rest. */
 export function shieldRequest(shield: Shield, exchange: Exchange): unknown {
-  const kind = routeKindOf(exchange.path, shield.context.settings);
+  const kind = routeKindOf(exchange.path, shield.context.settings, shield.hookPaths);
   if (isRefusedPage(shield, exchange, kind))
     return andThen(refusePage(shield.context, exchange, "http"), (answer) => send(exchange.res, answer));
   const refusal = kind === "hook" ? earlyHookAnswer(shield.context, exchange) : lockOnRequest(shield, exchange, kind);
@@ -37,12 +37,10 @@ async function judgeAndRelay(shield: Shield, exchange: Exchange, kind: RouteKind
   const follow = (decision: HttpDecision, body?: string) =>
     "status" in decision ? send(res, decision) : relayHttp(shield, exchange, decision, body);
 
-  if (kind === "hook") {
-    const token = hookTokenOf(req.headers);
-    // A missing token gets the same refusal as on our own gateway.
-    if (token === undefined) return withHookToken(context, exchange, () => undefined);
-    return follow(await judgeHookToken(shield, exchange, token));
-  }
+  const hookToken = kind.endsWith("hook") && req.method === "POST" ? hookTokenOf(req.headers) : undefined;
+  if (hookToken !== undefined) return follow(await judgeHookToken(shield, exchange, hookToken, kind));
+  // A missing token gets the same refusal as on our own gateway.
+  if (kind === "hook") return withHookToken(context, exchange, () => undefined);
   if (kind === "watch-challenge") {
     const refusal =
       req.method === "GET" && (await context.guard.countRequest({ scope: "watch-challenge", client, route: "watch" }));

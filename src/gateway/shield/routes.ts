@@ -5,6 +5,7 @@ import { isUnder, pathOf } from "../edge/request.ts";
 /**
  * What a route takes as its credential.
  * - `hook`: the hook token
+ * - `former-hook`: the same, if the upstream still serves hooks where the file no longer puts them
  * - `secret`: the shared secret as a bearer
  * - `api`: the secret or a device token, as a bearer
  * - `ui`: the same, on the Control UI's routes, some of which also answer without one
@@ -16,6 +17,7 @@ import { isUnder, pathOf } from "../edge/request.ts";
  */
 export type RouteKind =
   | "hook"
+  | "former-hook"
   | "secret"
   | "api"
   | "ui"
@@ -53,7 +55,11 @@ export function routedPath(path: string): string {
   return path.replace(CAPABILITY_PREFIX, "");
 }
 
-export function routeKindOf(requestPath: string, { hooks, controlUiPath }: Settings): RouteKind {
+export function routeKindOf(
+  requestPath: string,
+  { hooks, controlUiPath }: Settings,
+  hookPaths: ReadonlySet<string>,
+): RouteKind {
   if (hooks && isUnder(requestPath, hooks.path)) return "hook";
   // Some of OpenClaw's handlers parse the stripped path as a URL again, which can turn it into another route.
   const stripped = routedPath(requestPath);
@@ -62,6 +68,7 @@ export function routeKindOf(requestPath: string, { hooks, controlUiPath }: Setti
     const uiPath = isUnder(path, controlUiPath) ? path.slice(controlUiPath.length) : path;
     const found = ROUTES.find(([pattern]) => pattern.test(path)) ?? UI_ROUTES.find(([pattern]) => pattern.test(uiPath));
     if (found) return found[1];
+    for (const base of hookPaths) if (isUnder(path, base) || isUnder(requestPath, base)) return "former-hook";
   }
   return "unknown";
 }

@@ -9,6 +9,8 @@ export interface Shield {
   readonly upstream: Upstream;
   readonly secret: UpstreamSecret;
   readonly hookToken: UpstreamSecret;
+  /** Wherever the file has put the hooks. An upstream that has not reloaded it still serves them there. */
+  readonly hookPaths: Set<string>;
   readonly tokens: KnownTokens;
   readonly devices: KnownDevices;
 }

@@ -19,6 +19,8 @@ export class UpstreamSecret {
   #value: string | undefined;
   #current: Secret | undefined;
   #earlier: Secret[] = [];
+  /** A value that the upstream has accepted, and that the file never held. */
+  #accepted: Secret | undefined;
   /** The upstream may expect a value that the shield has never read. */
   #isInDoubt = false;
 
@@ -26,7 +28,7 @@ export class UpstreamSecret {
     this.#context = context;
     this.#onRefused = onRefused;
     this.follow(value);
-    this.#isInDoubt = false;
+    this.#isInDoubt = context.settings.upstreamMayLag ?? false;
   }
 
   /** Whether a value that is none of ours is sure to be wrong. The upstream takes up an edit sooner than we do. */
@@ -43,9 +45,14 @@ export class UpstreamSecret {
     this.#current = value === undefined ? undefined : new Secret(value);
   }
 
-  /** An uncounted comparison. It may only choose the verdict on a guess that the upstream has answered. */
+  /** Whether a guess is the file's value. This and `isGenuine` count nothing, so their caller must hold a slot. */
   matches(guess: string): boolean {
     return this.#current?.matches(guess) ?? false;
+  }
+
+  /** Whether a guess is a value that the operator has chosen, as far as the shield knows. */
+  isGenuine(guess: string): boolean {
+    return [this.#current, this.#accepted, ...this.#earlier].some((secret) => secret?.matches(guess));
   }
 
   /** Takes a slot for a guess, and with `compare` gives the verdict here if it can. */
@@ -53,19 +60,21 @@ export class UpstreamSecret {
     const slot = await this.#context.guard.takeSlot({ ...attempt, guess });
     if (!slot.allowed || !compare) return slot;
     const verdict = this.matches(guess) ? "right" : "wrong";
-    if (verdict === "wrong" && this.#earlier.some((secret) => secret.matches(guess))) return slot;
+    if (verdict === "wrong" && this.isGenuine(guess)) return slot;
     await slot.end(verdict);
     return verdict;
   }
 
   noteAccepted(guess: string): void {
-    if ((this.#earlier.length === 0 && !this.#isInDoubt) || !this.matches(guess)) return;
-    this.#earlier = [];
-    this.#isInDoubt = false;
+    if (this.matches(guess)) this.#earlier = [];
+    const wasRead = this.matches(guess) || this.#earlier.some((secret) => secret.matches(guess));
+    this.#accepted = wasRead ? undefined : new Secret(guess);
+    this.#isInDoubt &&= !wasRead;
   }
 
   noteRefused(guess: string): void {
     this.#earlier = this.#earlier.filter((secret) => !secret.matches(guess));
+    if (this.#accepted?.matches(guess)) this.#accepted = undefined;
     if (!this.matches(guess)) return;
     this.#isInDoubt = true;
     this.#onRefused();

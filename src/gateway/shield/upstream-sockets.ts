@@ -1,6 +1,7 @@
 import { formatAddress } from "../../identity/address.ts";
 import type { Client } from "../../identity/client.ts";
 import { Budget } from "../../limits/budget.ts";
+import { DepartureOnClose } from "../../limits/departure.ts";
 import { InFlight } from "../../limits/in-flight.ts";
 import { type Key, textKey } from "../../limits/key.ts";
 import { Lockout } from "../../limits/lockout.ts";
@@ -86,33 +87,33 @@ export class UpstreamSockets {
   }
 
   /**
-   * Counts a socket against a client, first waiting if the client is at its cap. Returns the means to stop counting it.
+   * Counts a socket against a client, first waiting if the client is at its cap. Resolves to the means to stop counting
+   * it, or to nothing if the client has left.
    */
-  async reserve(client: Client): Promise<() => void> {
+  async reserve({ client, req }: Incoming): Promise<(() => void) | undefined> {
     const key = keyOf(client);
-    const open = this.#open;
-    const hasRoom = () => open.count(key) < MOST_PER_CLIENT;
-    this.#openInAll++;
-    if (hasRoom()) open.add(key);
-    else
-      await new Promise<void>((resolve) => open.wait(key, { isReady: hasRoom, proceed: () => resolve(open.add(key)) }));
-    let released = false;
-    return () => {
-      if (released) return;
-      released = true;
-      this.#openInAll--;
-      open.remove(key);
-    };
+    const departure = new DepartureOnClose(req.socket);
+    if (departure.hasLeft) return undefined;
+    const hasRoom = () => this.#open.count(key) < MOST_PER_CLIENT;
+    if (hasRoom()) return this.#count(key);
+    return new Promise((resolve) => {
+      const proceed = () => {
+        stopListening();
+        resolve(this.#count(key));
+      };
+      const leaveLine = this.#open.wait(key, { isReady: hasRoom, proceed });
+      const stopListening = departure.onLeave(() => {
+        leaveLine();
+        resolve(undefined);
+      });
+    });
   }
 
   async open(incoming: Incoming): Promise<UpstreamSocket | undefined> {
-    const release = await this.reserve(incoming.client);
-    const isWanted = !incoming.req.socket.destroyed;
-    const socket = isWanted
-      ? await openUpstreamSocket(this.#shield, incoming, release).catch(() => undefined)
-      : undefined;
-    if (socket) socket.ws.once("close", release);
-    else release();
+    const release = await this.reserve(incoming);
+    const socket = release && (await openUpstreamSocket(this.#shield, incoming, release).catch(() => undefined));
+    if (socket) socket.ws.once("close", socket.release);
+    else release?.();
     return socket;
   }
 
@@ -154,6 +155,18 @@ export class UpstreamSockets {
 
   close(): void {
     for (const held of this.#held.values()) held?.socket.ws.terminate();
+  }
+
+  #count(key: Key): () => void {
+    let isCounted = true;
+    this.#openInAll++;
+    this.#open.add(key);
+    return () => {
+      if (!isCounted) return;
+      isCounted = false;
+      this.#openInAll--;
+      this.#open.remove(key);
+    };
   }
 
   #wasteClaims(client: Client): Claim[] {

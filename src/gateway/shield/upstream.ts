@@ -67,8 +67,7 @@ export class Upstream implements UpstreamView {
     this.url = this.origin.origin.replace(/^http/, "ws");
     this.#context = context;
     this.#transport = this.origin.protocol === "https:" ? https : http;
-    // Idle sockets are closed after 4 s, so that none is reused just as the upstream closes it at 5 s.
-    this.#agent = new this.#transport.Agent({ keepAlive: true, noDelay: true, timeout: 4000 });
+    this.#agent = singleUseAgent(this.#transport);
     this.#logged = new ExpiringMap(context.clock, 8, 60_000);
     this.#locks = new ExpiringMap(context.clock, LOCKS_REMEMBERED, LOCK_MEMORY_MS);
   }
@@ -196,13 +195,28 @@ export class Upstream implements UpstreamView {
       const cancel = this.#context.clock.after(UPSTREAM_PATIENCE_MS - PROBE_AFTER_MS, () => request.destroy());
       request.on("response", (response) => {
         resolve(response.on("error", () => {}).resume());
-        // A short body has come with its head, and leaves the connection fit for use. Any other is not waited for.
+        // A short body has come with its head. Any other is not waited for.
         setImmediate(() => response.complete || response.destroy());
       });
       request.on("error", () => resolve(undefined)).on("close", cancel);
       request.end();
     });
   }
+}
+
+/**
+ * Gives each request a connection of its own. An upstream that has been paused closes its idle connections before it
+ * reads them, and a webhook sent on one could not safely be sent again.
+ */
+function singleUseAgent(transport: typeof http | typeof https): http.Agent {
+  // Keep-alive is still asked for, or an early refusal of an upload could be lost in the upstream's close.
+  const agent = new transport.Agent({ keepAlive: true, noDelay: true });
+  agent.keepSocketAlive = (socket) => {
+    // A reset leaves no port in TIME_WAIT, so a flood cannot use the ports up.
+    if (transport === http) (socket as Socket).resetAndDestroy();
+    return false;
+  };
+  return agent;
 }
 
 export function parseUpstream(url: string): URL {

@@ -2,7 +2,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { atOnce, connectParams, newDevice, TOKEN, tally, times } from "../../../harness/clients.js";
+import { atOnce, connectParams, HOOK_TOKEN, newDevice, TOKEN, tally, times } from "../../../harness/clients.js";
 import { bootstrapToken, NODE, watchChallenge, watchConnect } from "../../../harness/devices.js";
 import { startGateway } from "../../../harness/gateway.js";
 import { startShield, startTap } from "../../../harness/shield.js";
@@ -353,6 +353,17 @@ describe("a changed secret", () => {
     expect(await shield.tryConnect({ from, token: "new" })).toBe("ok");
     expect((await shield.hook({ from, bearer: NEW.hooks.token })).status).toBe(200);
     expect(failures(shield)).toEqual([]);
+  });
+
+  test.each([
+    ["moves the hooks", { enabled: true, token: HOOK_TOKEN, path: "/moved" }],
+    ["switches them off", { enabled: false }],
+  ])("that %s leaves guesses at the old path counted", async (_how, hooks) => {
+    const { shield } = await setUp();
+    shield.edit({ hooks });
+    expect((await shield.hook({ from })).status).toBe(200);
+    await times(20, () => shield.hook({ from, bearer: "wrong" }));
+    expect(failures(shield)).toEqual(Array(20).fill("webhook"));
   });
 
   test("that the upstream refuses is logged, and from then on the upstream judges", async () => {

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { CHROMIUM, launchBrowser } from "../../../harness/browser.js";
 import { atEnd, scratch } from "../../../harness/cleanup.js";
 import { atOnce, clientsOf, HOOK_TOKEN, newDevice, TOKEN, times } from "../../../harness/clients.js";
@@ -198,6 +198,7 @@ describe.skipIf(!OPENCLAW).each([CURRENT, OLDER])("OpenClaw %s", { timeout: 120_
           secret: { token: TOKEN },
           "signed secret": { device, token: TOKEN },
           "secret in both fields": { device, token: TOKEN, password: TOKEN },
+          "secret beside the device token": { device, token: TOKEN, deviceToken },
           "device token": operator,
           "device token as the token": { device, token: deviceToken },
           "device token in both fields": { device, token: deviceToken, deviceToken },
@@ -274,7 +275,8 @@ describe.skipIf(!OPENCLAW).each([CURRENT, OLDER])("OpenClaw %s", { timeout: 120_
     atEnd(() => writeFileSync(openclaw.configPath, text));
     writeFileSync(openclaw.configPath, text.replace(TOKEN, "a-new-secret").replace(HOOK_TOKEN, "a-new-hook-token"));
     await expect.poll(() => shield.stderr).toContain("config reloaded");
-    for (const gateway of [direct, shield]) {
+    const startedSince = await startShield();
+    for (const gateway of [direct, shield, startedSince]) {
       const from = newAddress();
       expect(await gateway.tryConnect({ from, token: TOKEN })).toBe("ok");
       expect((await gateway.http("/v1/models", { from, bearer: TOKEN })).status).toBe(200);
@@ -310,6 +312,8 @@ describe.skipIf(!OPENCLAW).each([CURRENT, OLDER])("OpenClaw %s", { timeout: 120_
 
   test("what is sent while it is paused for 12 seconds is answered afterwards", async () => {
     const gateways = [direct, await startShield()];
+    // A connection that these left idle would be closed unread after the pause.
+    for (const gateway of gateways) await atOnce(3, () => gateway.hook({ from: newAddress(), body: WAKE }));
     openclaw.child.kill("SIGSTOP");
     const resumed = sleep(12_000).then(() => openclaw.child.kill("SIGCONT"));
     const [alone, shielded] = await atOnce(2, async (index) => {
@@ -390,11 +394,13 @@ describe.skipIf(!OPENCLAW).each([CURRENT, OLDER])("OpenClaw %s", { timeout: 120_
       atEnd(() => browser.close());
       await agreeBehindNginx(async ({ port }, gateway) => {
         const page = await browser.newPage({ ignoreHTTPSErrors: true });
-        const chatOnce = async (words) => {
+        const say = async (words) => {
           await page.locator("textarea:enabled:visible").first().fill(`say(${words})`);
           await page.keyboard.press("Enter");
-          await page.getByText(`echo: ${words}`).first().waitFor({ timeout: 60_000 });
+          await page.getByText(`echo: ${words}`).first().waitFor({ timeout: 4000 });
         };
+        // The page drops what is typed while it is still loading.
+        const chatOnce = (words) => vi.waitFor(() => say(words), { timeout: 60_000 });
         await page.goto(`https://localhost:${port}/#token=${TOKEN}`);
         await expect
           .poll(approveAll, { timeout: 60_000, interval: 500 })

@@ -20,7 +20,13 @@ async function setUp(config) {
     if (req.url === "/healthz") return res.end();
     reached.push({ req, res, refuse: () => res.writeHead(401).end() });
   });
-  new WebSocketServer({ server }).on("connection", (ws) => {
+  const sockets = new WebSocketServer({ noServer: true });
+  server.on("upgrade", (req, socket, head) => {
+    if (req.headers.upgrade === "hang")
+      reached.push({ refuse: () => socket.on("error", () => {}).end("HTTP/1.1 401 No\r\n\r\n") });
+    else sockets.handleUpgrade(req, socket, head, (ws) => sockets.emit("connection", ws));
+  });
+  sockets.on("connection", (ws) => {
     ws.send('{"type":"event","event":"connect.challenge","payload":{"nonce":"n","ts":1}}');
     ws.once("message", (data) => {
       const error = { code: "INVALID_REQUEST", details: { code: "AUTH_TOKEN_MISMATCH" } };
@@ -218,6 +224,21 @@ describe("a slow upstream", () => {
     await times(100, quiet);
     await wait(shield, quiet, 30);
     expect(Buffer.concat(await reached[0].req.toArray())).toHaveLength(size);
+  });
+
+  test("is asked nothing for upgrades whose clients left while they waited in line", async () => {
+    const { shield, reached, begin, quiet } = await setUp();
+    const upgrade = () => begin("/desktop/observe", { connection: "Upgrade", upgrade: "hang" }, "GET").end();
+    await atOnce(16, upgrade);
+    await expect.poll(() => reached.length).toBe(16);
+    const waiting = await atOnce(50, upgrade);
+    await times(5, quiet);
+    for (const each of waiting) each.socket.resetAndDestroy();
+    await times(5, quiet);
+    for (const { refuse } of reached) refuse();
+    await times(5, quiet);
+    expect(reached).toHaveLength(16);
+    expect((await shield.connect({ from, token: "wrong" })).code).toBe("AUTH_TOKEN_MISMATCH");
   });
 
   test("has at most 1,024 authenticated requests waiting for it", async () => {
