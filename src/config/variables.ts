@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { parseEnv } from "node:util";
+import { parse as parseEnv } from "dotenv";
 import { isRecord } from "../common/json.ts";
 import { isPlaceholder } from "../guard/placeholder.ts";
 import { ConfigError } from "./config-error.ts";
@@ -148,7 +148,8 @@ export class Variables {
 function readEnvFile(path: string, sources: Sources): Env {
   // Python projects often have a directory named `.env`.
   if (statSync(path, { throwIfNoEntry: false })?.isDirectory()) return {};
-  return parseEnv(sources.readIfPresent(path) ?? "") as Env;
+  // OpenClaw's parser. Node's own loses the variable after a line of spaces.
+  return parseEnv(sources.readIfPresent(path) ?? "");
 }
 
 function followPointer(root: unknown, pointer: string): unknown {

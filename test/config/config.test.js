@@ -57,6 +57,13 @@ describe("reading", () => {
   test.each([
     ["a placeholder", "{gateway:{auth:{token:'a${T}$${T}'}}}", { env: { T: "$&" } }, "a$&${T}"],
     ["an env reference", "{gateway:{auth:{token:{source:'env',provider:'default',id:'T'}}}}", { env: { T: "x" } }, "x"],
+    [
+      "a .env file with a line of spaces",
+      "{gateway:{auth:{token:'${T}'}}}",
+      { files: { ".env": "A=1\n  \nT=x\n" } },
+      "x",
+    ],
+    ["a .env file with CR line ends", "{gateway:{auth:{token:'${T}'}}}", { files: { ".env": "T=x\rA=1\r" } }, "x"],
     ["a .env file", "{gateway:{auth:{token:'${T}'}}}", { files: { ".env": "\uFEFFT='from file'\r\n" } }, "from file"],
     ["the env section", "{env:{vars:{T:'inline'}},gateway:{auth:{token:'${T}'}}}", {}, "inline"],
     ["a JSON secret file", fileSecret("/a/b~1c"), { files: { secret: '{"a":{"b/c":"x"}}' } }, "x"],
