@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { connect } from "node:net";
+import { networkInterfaces } from "node:os";
 import { Writable } from "node:stream";
 import { expect, test } from "vitest";
 import { atEnd } from "../../../harness/cleanup.js";
@@ -266,8 +267,15 @@ test("a slow reader of a large reply answers pings as it reads, and is not dropp
   expect((await admin.call("health")).ok).toBe(true);
 });
 
-test("it listens on both loopback addresses, and a proxy that is trusted at one is trusted at the other", async () => {
-  const gateway = await startGateway();
-  const headers = { "x-forwarded-for": "203.0.113.5" };
-  expect((await fetch(`http://[::1]:${gateway.port}/readyz`, { headers })).status).toBe(200);
-});
+const HAS_IPV6 = Object.values(networkInterfaces())
+  .flat()
+  .some(({ address }) => address === "::1");
+
+test.skipIf(!HAS_IPV6)(
+  "IPv6: it listens on both loopback addresses, and a proxy that is trusted at one is trusted at the other",
+  async () => {
+    const gateway = await startGateway();
+    const headers = { "x-forwarded-for": "203.0.113.5" };
+    expect((await fetch(`http://[::1]:${gateway.port}/readyz`, { headers })).status).toBe(200);
+  },
+);
