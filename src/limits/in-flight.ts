@@ -1,10 +1,12 @@
+import type { Eventually } from "../common/eventually.ts";
+import type { Departure } from "./departure.ts";
 import type { Key } from "./key.ts";
 import { LARGEST_CAPACITY, NO_ROW, Table } from "./table.ts";
 
-export interface Waiter {
+export interface Waiter<Result = void> {
   /** Asked of the first in line whenever its key's count goes down. It must be true at a count of 0. */
   isReady(): boolean;
-  proceed(): void;
+  proceed(): Eventually<Result>;
 }
 
 /** How many of something each key has at once (slots, sockets), and who waits for that count to go down. */
@@ -40,12 +42,26 @@ export class InFlight {
     table.shrink();
   }
 
-  /** Joins the line of a key that has something in flight, and returns the means to leave it early. */
-  wait(key: Key, waiter: Waiter): () => void {
+  /**
+   * Joins the line of a key that has something in flight, and resolves to what `proceed` gives. A client that leaves
+   * meanwhile gives up its place, and gets `ifLeft`.
+   */
+  wait<Result>(key: Key, waiter: Waiter<Result>, departure: Departure | undefined, ifLeft: Result): Promise<Result> {
     const row = this.#table.find(key);
     const line = this.#table.noteAt(row) ?? [];
     this.#table.setNote(row, line);
-    line.push(waiter);
-    return () => line.splice(line.indexOf(waiter), 1);
+    return new Promise((resolve) => {
+      const proceed = () => {
+        stopListening?.();
+        resolve(waiter.proceed());
+      };
+      const place = { isReady: waiter.isReady, proceed };
+      line.push(place);
+      const stopListening = departure?.onLeave(() => {
+        stopListening?.();
+        line.splice(line.indexOf(place), 1);
+        resolve(ifLeft);
+      });
+    });
   }
 }

@@ -108,20 +108,8 @@ export class MemoryStore implements Store {
   ): Eventually<Slot<C> | Refusal<C>> {
     const { slots } = full.lockout;
     if (slots.waiting(full.key) >= MAX_WAITING_PER_KEY || departure?.hasLeft) return BUSY;
-    return new Promise((resolve) => {
-      const leaveLine = slots.wait(full.key, {
-        isReady: () => !this.#hasNoSlotLeft(full) || this.longestLock(claims) !== undefined,
-        proceed: () => {
-          stopListening?.();
-          resolve(this.takeSlot(claims, departure));
-        },
-      });
-      const stopListening = departure?.onLeave(() => {
-        stopListening?.();
-        leaveLine();
-        resolve(BUSY);
-      });
-    });
+    const isReady = () => !this.#hasNoSlotLeft(full) || this.longestLock(claims) !== undefined;
+    return slots.wait(full.key, { isReady, proceed: () => this.takeSlot(claims, departure) }, departure, BUSY);
   }
 
   readonly #prune = (): void => {

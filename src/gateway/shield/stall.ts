@@ -2,7 +2,7 @@ import type { Socket } from "node:net";
 import { type Clock, every } from "../../common/clock.ts";
 
 /** A peer that reads nothing for this long is disconnected. Its sender is paused meanwhile, and would never notice. */
-export const STALL_MS = 60_000;
+const STALL_MS = 60_000;
 const LOOK_MS = 5000;
 
 /** Destroys a socket whose peer has stopped reading, until the returned function is called. */

@@ -52,22 +52,23 @@ export class UpstreamSecret {
 
   /** Whether a guess is a value that the operator has chosen, as far as the shield knows. */
   isGenuine(guess: string): boolean {
-    return [this.#current, this.#accepted, ...this.#earlier].some((secret) => secret?.matches(guess));
+    return this.matches(guess) || this.#matchesAnother(guess);
   }
 
   /** Takes a slot for a guess, and with `compare` gives the verdict here if it can. */
-  async try(attempt: Attempt, guess: string, compare = this.canJudge): Promise<GuessResult> {
+  async try(attempt: Attempt, guess: string, compare: boolean): Promise<GuessResult> {
     const slot = await this.#context.guard.takeSlot({ ...attempt, guess });
     if (!slot.allowed || !compare) return slot;
     const verdict = this.matches(guess) ? "right" : "wrong";
-    if (verdict === "wrong" && this.isGenuine(guess)) return slot;
+    if (verdict === "wrong" && this.#matchesAnother(guess)) return slot;
     await slot.end(verdict);
     return verdict;
   }
 
   noteAccepted(guess: string): void {
-    if (this.matches(guess)) this.#earlier = [];
-    const wasRead = this.matches(guess) || this.#earlier.some((secret) => secret.matches(guess));
+    const isCurrent = this.matches(guess);
+    if (isCurrent) this.#earlier = [];
+    const wasRead = isCurrent || this.#earlier.some((secret) => secret.matches(guess));
     this.#accepted = wasRead ? undefined : new Secret(guess);
     this.#isInDoubt &&= !wasRead;
   }
@@ -78,5 +79,9 @@ export class UpstreamSecret {
     if (!this.matches(guess)) return;
     this.#isInDoubt = true;
     this.#onRefused();
+  }
+
+  #matchesAnother(guess: string): boolean {
+    return [this.#accepted, ...this.#earlier].some((secret) => secret?.matches(guess));
   }
 }

@@ -94,19 +94,9 @@ export class UpstreamSockets {
     const key = keyOf(client);
     const departure = new DepartureOnClose(req.socket);
     if (departure.hasLeft) return undefined;
-    const hasRoom = () => this.#open.count(key) < MOST_PER_CLIENT;
-    if (hasRoom()) return this.#count(key);
-    return new Promise((resolve) => {
-      const proceed = () => {
-        stopListening();
-        resolve(this.#count(key));
-      };
-      const leaveLine = this.#open.wait(key, { isReady: hasRoom, proceed });
-      const stopListening = departure.onLeave(() => {
-        leaveLine();
-        resolve(undefined);
-      });
-    });
+    const isReady = () => this.#open.count(key) < MOST_PER_CLIENT;
+    const proceed = () => this.#count(key);
+    return isReady() ? proceed() : this.#open.wait(key, { isReady, proceed }, departure, undefined);
   }
 
   async open(incoming: Incoming): Promise<UpstreamSocket | undefined> {

@@ -118,8 +118,9 @@ export class Upstream implements UpstreamView {
     const { method, url } = incoming.req;
     const { authorization: _bearer, cookie: _cookie, ...headers } = this.headersFor(incoming);
     const response = await this.#headOf(method === "GET" || method === "HEAD" ? "GET" : "OPTIONS", url, headers);
-    const status = response?.statusCode ?? 503;
-    return !response || status >= 500 || replyFrom(status, response.headers).isGatewayRefusal;
+    if (!response?.statusCode) return true;
+    const status = response.statusCode;
+    return status >= 500 || replyFrom(status, response.headers).isGatewayRefusal;
   }
 
   async checkReachable(): Promise<boolean> {
