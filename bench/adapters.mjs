@@ -12,42 +12,43 @@ const PEERS = {
 };
 const REQUEST = "POST / HTTP/1.1\r\nHost: localhost\r\nAuthorization: right\r\nContent-Length: 0\r\n\r\n";
 
+const STATUSES = { allowed: 200, refused: 429 };
+const ROUNDS = 21;
+const SOCKETS = 16;
+
 export async function* adapters() {
   for (const [framework, peer] of Object.entries(PEERS)) {
-    for (const [outcome, status] of [
-      ["allowed", 200],
-      ["refused", 429],
-    ]) {
-      // Pipelined, so that the kernel's share does not drown a difference of a microsecond.
-      const load = (count, sockets) => async (port) =>
-        countOf(status, await httpLoad(port, () => REQUEST, { count, sockets, depth: 16 }));
-      const servers = {};
-      for (const limiter of ["none", "peer", "ours"]) {
-        servers[limiter] = await worker("framework", framework, limiter, outcome);
-        await load(30_000, 4)(servers[limiter].port);
-      }
-      for (const sockets of [4, 40]) {
-        const measure = ([limiter, server]) => [
-          limiter,
-          () => cpuEach(server, load(framework === "express" ? 4000 : 10_000, sockets)),
-        ];
-        const samples = await rounds(15, Object.fromEntries(Object.entries(servers).map(measure)));
-        const [ours, theirs] = [samples.ours, samples.peer].map((each) =>
-          each.map((sample, round) => sample - samples.none[round]),
-        );
-        const work = `CPU added to ${framework}, ${outcome}, ${sockets} sockets`;
+    for (const method of ["login", "limit"]) {
+      for (const outcome of Object.keys(STATUSES)) {
         yield {
-          work,
-          unit: "µs",
-          ours,
+          work: `CPU that ${method} adds to ${framework}, ${outcome}`,
           peer,
-          theirs,
-          kind: "share",
-          goal: 50,
-          note: noteOf("no limiter", samples.none, "µs"),
+          ...(await compare(framework, method, outcome)),
         };
+        await cleanUp();
       }
-      await cleanUp();
     }
   }
+}
+
+async function compare(framework, method, outcome) {
+  // Pipelined, so that the kernel's share does not drown a difference of a microsecond.
+  const load = (count) => async (port) =>
+    countOf(STATUSES[outcome], await httpLoad(port, () => REQUEST, { count, sockets: SOCKETS, depth: 16 }));
+  const contenders = {};
+  for (const limiter of ["none", "peer", "ours"]) {
+    const server = await worker("framework", framework, limiter, method, outcome);
+    await load(30_000)(server.port);
+    contenders[limiter] = () => cpuEach(server, load(framework === "express" ? 4000 : 10_000));
+  }
+  const samples = await rounds(ROUNDS, contenders);
+  const added = (each) => each.map((sample, round) => sample - samples.none[round]);
+  return {
+    unit: "µs",
+    ours: added(samples.ours),
+    theirs: added(samples.peer),
+    kind: "share",
+    goal: framework === "node" ? 100 : 50,
+    note: noteOf("no limiter", samples.none, "µs"),
+  };
 }

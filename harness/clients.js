@@ -17,7 +17,7 @@ const headersFor = ({ from, origin, headers }) => ({
   ...headers,
 });
 
-export function http(port, path, { method, body, bearer, agent = false, localAddress, ca, ...rest } = {}) {
+export function http(port, path, { method, body, bearer, agent = false, localAddress, socketPath, ca, ...rest } = {}) {
   const text = body === undefined || typeof body === "string" || Buffer.isBuffer(body) ? body : JSON.stringify(body);
   const headers = { ...(bearer !== undefined && { authorization: `Bearer ${bearer}` }), ...headersFor(rest) };
   return new Promise((resolve, reject) => {
@@ -29,6 +29,7 @@ export function http(port, path, { method, body, bearer, agent = false, localAdd
       headers,
       agent,
       localAddress,
+      socketPath,
       ca,
     };
     (ca ? requestOverTls : request)(options, async (response) => {

@@ -25,7 +25,78 @@ class ModelLockout {
     this.failures.set(key, locks ? [] : all);
     if (locks) this.locks.set(key, now + this.lockoutMs);
   }
+
+  succeed(key, now, about) {
+    this.failures.set(
+      key,
+      this.live(key, now).filter((failure) => failure.about !== about),
+    );
+  }
+
+  clear(test) {
+    for (const map of [this.failures, this.locks]) for (const key of map.keys()) if (test(key)) map.delete(key);
+  }
 }
+
+/** One scope of an auth limiter. */
+class ModelScope {
+  known = new Set();
+
+  constructor(options, hasGroups) {
+    const { maxAttempts, windowMs, lockoutMs } = options.accountLimit;
+    this.exemptLoopback = options.exemptLoopback;
+    this.hasGroups = hasGroups;
+    this.own = new ModelLockout(options);
+    this.groups = new ModelLockout({ ...options, maxAttempts: 20, distinct: true });
+    this.accounts = new ModelLockout(options.accountLimit);
+    this.guessers = new ModelLockout({
+      maxAttempts: maxAttempts >> 1,
+      windowMs,
+      lockoutMs: Math.max(windowMs, lockoutMs),
+    });
+  }
+
+  /** The lockouts that count an attempt, each with its key and what a failure there is about. */
+  claims(client, account) {
+    if (client === "127.0.0.1" && this.exemptLoopback) return [];
+    const [network, folded] = [networkOf(client), account?.toLowerCase()];
+    return [
+      [this.own, client, account],
+      this.hasGroups && network !== client && [this.groups, network, client],
+      account && [this.guessers, `${folded} ${network}`, account],
+      account && !this.known.has(`${account} ${network}`) && [this.accounts, folded],
+    ].filter(Boolean);
+  }
+
+  waits = (client, account, now) => this.claims(client, account).map(([lockout, key]) => lockout.wait(key, now));
+
+  fail(client, account, now) {
+    for (const [lockout, key, about] of this.claims(client, account)) lockout.fail(key, now, about);
+  }
+
+  succeed(client, account, now) {
+    if (account === undefined) return;
+    for (const [lockout, key] of this.claims(client, account))
+      if (lockout === this.own || lockout === this.guessers) lockout.succeed(key, now, account);
+    this.known.add(`${account} ${networkOf(client)}`);
+  }
+
+  reset(client, now) {
+    const network = networkOf(client);
+    this.own.clear((key) => key === client);
+    this.guessers.clear((key) => key.endsWith(` ${network}`));
+    if (this.groups.wait(network, now) > 0) this.groups.clear((key) => key === network);
+  }
+
+  resetAccount(account) {
+    const folded = account.toLowerCase();
+    this.accounts.clear((key) => key === folded);
+    this.guessers.clear((key) => key.startsWith(`${folded} `));
+    for (const entry of this.known) if (entry.startsWith(`${account} `)) this.known.delete(entry);
+  }
+}
+
+const networkOf = (client) => client.split("::")[0];
 
 /** Two IPv4 clients, loopback, and enough hosts of one IPv6 network to lock it. */
 const client = fc.oneof(
@@ -33,10 +104,23 @@ const client = fc.oneof(
   fc.integer({ min: 1, max: 30 }).map((host) => `2001:db8::${host}`),
 );
 const step = fc.record({
-  action: fc.constantFrom("fail", "fail", "wrong", "wrong", "wrong", "right", "check", "reset"),
+  action: fc.constantFrom(
+    "fail",
+    "fail",
+    "wrong",
+    "wrong",
+    "wrong",
+    "wrong",
+    "right",
+    "right",
+    "check",
+    "check",
+    "reset",
+    "resetAccount",
+  ),
   client,
   scope: fc.constantFrom("shared-secret", "shared-secret", "shared-secret", "device-token"),
-  account: fc.constantFrom(undefined, "a", "b"),
+  account: fc.constantFrom(undefined, undefined, "a", "A", "b"),
   instance: fc.nat(2),
   // In thousands, so that steps often land exactly on the end of a window or a lock.
   pauseMs: fc.constantFrom(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 999, 1000),
@@ -50,6 +134,11 @@ export function holdsToLockoutModel(make, numRuns) {
     windowMs: thousands(20),
     lockoutMs: thousands(6),
     exemptLoopback: fc.boolean(),
+    accountLimit: fc.record({
+      maxAttempts: fc.integer({ min: 2, max: 12 }),
+      windowMs: thousands(20),
+      lockoutMs: thousands(6),
+    }),
   });
   const property = fc.asyncProperty(
     numbers,
@@ -57,42 +146,37 @@ export function holdsToLockoutModel(make, numRuns) {
     async (options, steps) => {
       const clock = new ManualClock(1_000_000);
       const limiters = await make(options, clock);
-      const own = new ModelLockout(options);
-      const groups = new ModelLockout({ ...options, maxAttempts: 20, distinct: true });
+      const scopes = { "shared-secret": new ModelScope(options, true), "device-token": new ModelScope(options, false) };
       for (const { action, client, scope, account, instance, pauseMs } of steps) {
         clock.advance(pauseMs);
         const now = clock.now();
-        const key = `${scope} ${client}`;
+        const model = scopes[scope];
         const limiter = limiters[instance % limiters.length];
-        const exempt = client === "127.0.0.1" && options.exemptLoopback;
-        const group = scope === "shared-secret" && client.startsWith("2001:db8::") ? "network" : undefined;
-        const wait = Math.max(own.wait(key, now), groups.wait(group, now));
-        const locked = { allowed: false, reason: "locked", retryAfterMs: wait };
+        const waits = model.waits(client, action === "right" || action === "wrong" ? account : undefined, now);
+        const wait = Math.max(0, ...waits);
+        // One of several processes refuses by the locks that it has met, without asking whether there is a longer one.
+        const retryAfterMs = limiters.length > 1 ? expect.toBeOneOf(waits.filter(Boolean)) : wait;
+        const locked = { allowed: false, reason: "locked", retryAfterMs };
 
         if (action === "check") {
-          const open = { allowed: true, remaining: options.maxAttempts - own.live(key, now).length };
+          const open = { allowed: true, remaining: options.maxAttempts - model.own.live(client, now).length };
           expect(await limiter.check(client, scope)).toEqual(wait > 0 ? locked : open);
         } else if (action === "reset") {
           for (const each of limiters) await each.reset(client, scope);
-          own.failures.delete(key);
-          own.locks.delete(key);
+          model.reset(client, now);
+        } else if (action === "resetAccount") {
+          for (const each of limiters) await each.resetAccount(account ?? "a", scope);
+          model.resetAccount(account ?? "a");
         } else if (action === "fail") {
           await limiter.recordFailure(client, scope);
+          if (wait === 0) model.fail(client, undefined, now);
         } else {
           const verdict = action === "right" ? { allowed: true } : { allowed: false, reason: "wrong" };
           expect(await limiter.attempt(client, () => action === "right", { scope, account })).toEqual(
             wait > 0 ? locked : verdict,
           );
+          if (wait === 0) model[action === "right" ? "succeed" : "fail"](client, account, now);
         }
-        if (wait > 0 || exempt) continue;
-        if (action === "right" && account !== undefined)
-          own.failures.set(
-            key,
-            own.live(key, now).filter(({ about }) => about !== account),
-          );
-        if (action !== "fail" && action !== "wrong") continue;
-        own.fail(key, now, action === "wrong" ? account : undefined);
-        if (group) groups.fail(group, now, client);
       }
     },
   );
@@ -102,23 +186,30 @@ export function holdsToLockoutModel(make, numRuns) {
 export function holdsToBudgetModel(make, numRuns) {
   const numbers = fc.record({ maxRequests: fc.integer({ min: 1, max: 5 }), windowMs: thousands(3) });
   const steps = fc.array(
-    fc.tuple(fc.constantFrom("a", "b", "\u{1F600}", ""), fc.constantFrom(0, 0, 0, 1, 999, 1000), fc.nat(2)),
+    fc.tuple(
+      fc.constantFrom("a", "b", "\u{1F600}", ""),
+      fc.constantFrom(0, 0, 0, 1, 999, 1000),
+      fc.nat(2),
+      fc.constantFrom(undefined, 1, 1, 0, 2, 6),
+    ),
     { minLength: 40 },
   );
   const property = fc.asyncProperty(numbers, steps, async (options, timeline) => {
     const clock = new ManualClock(1_000_000);
     const budgets = await make(options, clock);
     const windows = new Map();
-    for (const [key, pauseMs, instance] of timeline) {
+    for (const [key, pauseMs, instance, given] of timeline) {
+      const cost = given ?? 1;
       clock.advance(pauseMs);
       if (!(windows.get(key)?.end > clock.now()))
         windows.set(key, { end: clock.now() + options.windowMs, left: options.maxRequests });
       const window = windows.get(key);
       const expected =
-        window.left > 0
-          ? { allowed: true, remaining: --window.left }
+        window.left >= cost
+          ? { allowed: true, remaining: window.left - cost }
           : { allowed: false, reason: "exhausted", retryAfterMs: window.end - clock.now() };
-      expect(await budgets[instance % budgets.length].spend(key)).toEqual(expected);
+      expect(await budgets[instance % budgets.length].spend(key, given)).toEqual(expected);
+      if (expected.allowed) window.left -= cost;
     }
   });
   return fc.assert(property, { ...SEEDED, numRuns, endOnFailure: true });

@@ -21,6 +21,8 @@ export function findProgram(...names) {
   return names.flatMap((name) => directories.map((directory) => join(directory, name))).find(existsSync);
 }
 
+export const BUN = [join(ROOT, ".cache/bun/bin/bun")].find(existsSync) ?? findProgram("bun");
+
 /** Starts a server of this process on loopback until the end, and gives its port. */
 export async function listen(server) {
   await once(server.listen(0, "127.0.0.1"), "listening");

@@ -4,7 +4,6 @@ export type { ScopeName } from "./guard/policy.ts";
 export {
   type AttemptOptions,
   type AuthLimiter,
-  type AuthLimiterOptions,
   createAuthLimiter,
 } from "./library/auth-limiter.ts";
 export {
@@ -17,6 +16,8 @@ export {
   type KeyedLockout,
   type LockoutOptions,
 } from "./library/mechanisms.ts";
+export type { AuthLimiterOptions } from "./library/options.ts";
 export { type RetryOptions, retry, retryAfterMs } from "./library/retry/index.ts";
+export type { Refusal, WardenEvent } from "./library/warden-types.ts";
 export type { BudgetDecision, LockoutDecision } from "./limits/decision.ts";
 export type { Outcome, Verifier } from "./limits/verify.ts";

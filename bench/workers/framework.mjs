@@ -1,15 +1,17 @@
 // One framework with no limiter, its usual one, or ours. All three check the same header, and either admit or refuse everyone.
+// The peers run as they come, with their rate-limit headers. rate-limiter-flexible has none, so beside `limit` it gets ours.
 import { createServer } from "node:http";
 
-const [framework, limiter, outcome] = process.argv.slice(2);
+const [framework, limiter, method, outcome] = process.argv.slice(2);
 const refuses = outcome === "refused";
 const limit = refuses ? 1 : 1e9;
 const WINDOW_MS = 3_600_000;
 const isRight = (header) => !refuses && header === "right";
-const status = (header) => (isRight(header) ? 200 : limiter === "none" ? 429 : 401);
+const status = (header) => (isRight(header) ? 200 : 429);
 
 async function ours(header) {
   const { createWarden } = await import(`gatewarden/${framework}`);
+  if (method === "limit") return createWarden().limit("all", { maxRequests: limit, windowMs: WINDOW_MS });
   return createWarden({ exemptLoopback: false, maxAttempts: refuses ? 1 : 10, lockoutMs: WINDOW_MS }).login({
     verify: (req) => isRight(header(req)),
   });
@@ -24,11 +26,20 @@ const SERVERS = {
       points: limit,
       duration: WINDOW_MS / 1000,
     });
+    const policy = `"all";q=${limit};w=${WINDOW_MS / 1000}`;
+    const withQuota = (res, { remainingPoints, msBeforeNext }) =>
+      method === "limit"
+        ? res
+            .setHeader("RateLimit-Policy", policy)
+            .setHeader("RateLimit", `"all";r=${remainingPoints};t=${Math.ceil(msBeforeNext / 1000)}`)
+        : res;
     return createServer((req, res) =>
       peer.consume(req.socket.remoteAddress).then(
-        () => handle(req, res),
-        ({ msBeforeNext }) =>
-          res.writeHead(429, { "Retry-After": Math.ceil(msBeforeNext / 1000) }).end("Too Many Requests"),
+        (spent) => handle(req, withQuota(res, spent)),
+        (spent) =>
+          withQuota(res, spent)
+            .writeHead(429, { "Retry-After": Math.ceil(spent.msBeforeNext / 1000) })
+            .end("Too Many Requests"),
       ),
     );
   },

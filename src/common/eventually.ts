@@ -5,3 +5,12 @@ export type Eventually<T> = T | Promise<T>;
 export function andThen<T, U>(value: Eventually<T>, next: (value: T) => Eventually<U>): Eventually<U> {
   return value instanceof Promise ? value.then(next) : next(value);
 }
+
+export function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof value === "object" && typeof (value as PromiseLike<unknown> | null)?.then === "function";
+}
+
+/** What an app's callback returned, with any kind of promise made into the one that `andThen` knows. */
+export function settled<T>(value: T | PromiseLike<T>): Eventually<T> {
+  return isThenable(value) ? Promise.resolve(value) : value;
+}

@@ -17,7 +17,6 @@ import { History } from "./operator/history.ts";
 import { logTo } from "./operator/log.ts";
 import { Metrics } from "./operator/metrics.ts";
 import { operatorRoutes } from "./operator/routes.ts";
-import { followUnlock } from "./operator/unlock.ts";
 import { checkOptions, configFileFor, type GatewayOptions, settingsSourceFor } from "./options.ts";
 
 export interface Gateway {
@@ -92,9 +91,6 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
   // The context gives the guard the numbers in the settings, now and at each reload.
   const context = new GatewayContext(guard, log, settings);
   const { history, metrics } = listenTo(guard, options, log, onClose);
-  fleet?.onAnnouncement((label) =>
-    followUnlock(guard, label).catch((error) => log("error", "unlock not followed", { error: messageOf(error) })),
-  );
 
   const makeBackend = await backendFor(options, config, state);
   const url = () => `http://127.0.0.1:${context.port}`;

@@ -1,5 +1,7 @@
 import type { Client } from "../identity/client.ts";
 import type { Departure } from "../limits/departure.ts";
+import type { Key } from "../limits/key.ts";
+import type { Account } from "./account.ts";
 import type { ScopeName } from "./policy.ts";
 
 /** One try at a credential: who tries, at which kind of credential, and what else changes how it counts. */
@@ -8,8 +10,11 @@ export interface Attempt {
   readonly client: Client;
   /** A fixed label for events, such as `connect` or `hooks`. */
   readonly route: string;
-  /** A success clears only the failures at the same account. */
-  readonly account?: string | undefined;
+  /** The name of the library's check, for events. */
+  readonly check?: string | undefined;
+  /** A success clears only the failures with the same subject: the same check, and the same account. */
+  readonly subject?: Key | undefined;
+  readonly account?: Account | undefined;
   /** The secret offered. In strict mode a repeated wrong secret counts once. */
   readonly guess?: string | undefined;
   /** Another site's page may have sent it. Such attempts get half the allowance, so they cannot lock their visitor. */

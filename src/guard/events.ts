@@ -10,12 +10,16 @@ interface AboutClient {
   readonly address: string;
   /** A fixed label such as `connect` or `hooks`, never text from the request. */
   readonly route: string;
+  /** In the library: the check's name. */
+  readonly check?: string | undefined;
+  /** In the library: the account as the client gave it. */
+  readonly account?: string | undefined;
 }
 
 interface AboutLock {
   readonly scope: ScopeName;
   readonly rule: RuleKind;
-  /** What is locked: the client, its group, or everyone. */
+  /** What is locked: the client, its group, everyone, or the digest of an account. */
   readonly key: string;
 }
 

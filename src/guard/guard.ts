@@ -3,22 +3,33 @@ import { andThen, type Eventually } from "../common/eventually.ts";
 import { formatAddress } from "../identity/address.ts";
 import type { Client } from "../identity/client.ts";
 import type { Range } from "../identity/range.ts";
-import { Budget } from "../limits/budget.ts";
+import { Budget, type BudgetNumbers } from "../limits/budget.ts";
 import type { Allowed, BudgetDecision, Refused } from "../limits/decision.ts";
 import { type Key, textKey } from "../limits/key.ts";
-import { Lockout } from "../limits/lockout.ts";
+import type { LockoutNumbers } from "../limits/lockout.ts";
 import { MemoryStore } from "../limits/memory-store.ts";
 import type { SharedState } from "../limits/shared-state.ts";
 import type { Locked, Refusal, Slot, Store, Verdict } from "../limits/store.ts";
 import { type Outcome, type Verifier, verifyInSlot, WRONG } from "../limits/verify.ts";
 import type { Attempt } from "./attempt.ts";
-import { type AuthRateLimit, DEFAULT_RATE_LIMIT, MAX_KEYS, type ScopeName, WRITE_BUDGET } from "./policy.ts";
+import {
+  ACCOUNT_LIMIT,
+  type AuthRateLimit,
+  DEFAULT_RATE_LIMIT,
+  MAX_KEYS,
+  type ScopeName,
+  WEBHOOK_LIMIT,
+  WRITE_BUDGET,
+} from "./policy.ts";
 import { Reporter } from "./reporter.ts";
-import type { Rule, RuleClaim } from "./rule.ts";
-import { Scope, type ScopeSettings, type StrictMode } from "./scope.ts";
+import type { RuleClaim } from "./rule.ts";
+import { Scope } from "./scope.ts";
+import type { GuardSettings, StrictMode } from "./settings.ts";
 
 export interface GuardOptions {
   readonly rateLimit?: AuthRateLimit | undefined;
+  readonly webhookLimit?: LockoutNumbers | undefined;
+  readonly accountLimit?: LockoutNumbers | undefined;
   readonly exempt?: readonly Range[] | undefined;
   readonly strict?: StrictMode | undefined;
   readonly maxKeys?: number | undefined;
@@ -36,7 +47,7 @@ export class Guard {
   readonly memory: MemoryStore;
   /** The counts that decide: `memory`, or Redis in front of it. */
   readonly store: Store;
-  readonly #settings: ScopeSettings;
+  readonly #settings: GuardSettings;
   readonly #scopes = new Map<ScopeName, Scope>();
   readonly #budgets = new Map<string, Budget>();
 
@@ -47,6 +58,8 @@ export class Guard {
     this.#settings = {
       rateLimit: options.rateLimit ?? DEFAULT_RATE_LIMIT,
       namedOrigins: new Set(),
+      webhookLimit: options.webhookLimit ?? WEBHOOK_LIMIT,
+      accountLimit: options.accountLimit ?? ACCOUNT_LIMIT,
       exempt: options.exempt ?? [],
       strict: options.strict ?? "off",
       maxKeys: options.maxKeys ?? MAX_KEYS,
@@ -54,11 +67,11 @@ export class Guard {
     };
   }
 
-  get settings(): Readonly<ScopeSettings> {
+  get settings(): Readonly<GuardSettings> {
     return this.#settings;
   }
 
-  /** The write budgets in use, by method. */
+  /** The budgets in use, by name. */
   get budgets(): ReadonlyMap<string, Budget> {
     return this.#budgets;
   }
@@ -66,20 +79,25 @@ export class Guard {
   scope(name: ScopeName): Scope {
     let scope = this.#scopes.get(name);
     if (!scope) {
-      scope = new Scope(name, this.#settings, this.#createLockout);
+      scope = new Scope(name, this.#settings, this.memory, this.reporter);
       this.#scopes.set(name, scope);
     }
     return scope;
   }
 
-  budget(method: string): Budget {
-    let budget = this.#budgets.get(method);
+  /** The budget of that name. It is made when it is first asked for, with the numbers given then. */
+  budget(name: string, { maxRequests, windowMs }: BudgetNumbers): Budget {
+    let budget = this.#budgets.get(name);
     if (!budget) {
       const { prefix, maxKeys } = this.#settings;
-      budget = this.memory.register(new Budget({ ...WRITE_BUDGET, name: `${prefix}write:${method}`, maxKeys }));
-      this.#budgets.set(method, budget);
+      budget = this.memory.register(new Budget({ name: prefix + name, maxRequests, windowMs, maxKeys }));
+      this.#budgets.set(name, budget);
     }
     return budget;
+  }
+
+  writeBudget(method: string): Budget {
+    return this.budget(`write:${method}`, WRITE_BUDGET);
   }
 
   /** Takes new settings, keeping recorded failures and standing locks. */
@@ -88,7 +106,11 @@ export class Guard {
     this.#settings.namedOrigins = new Set(namedOrigins);
     for (const claim of [...this.#scopes.values()].flatMap((scope) => scope.reconfigure(this.clock.now()))) {
       const { key } = claim;
-      this.reporter.lock(claim, { key, address: key.text === undefined ? key : undefined, route: "config" });
+      this.reporter.lock(claim, {
+        key,
+        address: key.text === undefined ? key : undefined,
+        attempt: { route: "config" },
+      });
     }
   }
 
@@ -135,33 +157,32 @@ export class Guard {
     let longest: Locked<RuleClaim> | undefined;
     for (const scope of scopes) {
       const lock = this.memory.longestLock(this.scope(scope).claimsOf(client));
-      if (!lock) return undefined;
+      // Another gateway may know the client.
+      if (!lock || (lock.claim.unless && this.store !== this.memory)) return undefined;
       if (lock.retryAfterMs >= (longest?.retryAfterMs ?? 0)) longest = lock;
     }
     return longest;
   }
 
   /** Tells the listeners that a lock was the answer to a request, and returns the refusal. */
-  reportRefusal<R extends Refusal<RuleClaim>>(refusal: R, { client, route }: Pick<Attempt, "client" | "route">): R {
+  reportRefusal<R extends Refusal<RuleClaim>>(refusal: R, attempt: Pick<Attempt, "client" | "route">): R {
     if (refusal.reason === "locked" && this.reporter.hasListeners) {
+      const { client } = attempt;
       const key = this.scope(refusal.claim.lockout.rule.scope).keyOf(client);
-      this.reporter.refusal(refusal.claim, refusal.retryAfterMs, { key, address: client.address, route });
+      this.reporter.refusal(refusal.claim, refusal.retryAfterMs, { key, address: client.address, attempt });
     }
     return refusal;
   }
 
-  /** Clears a client's own counts and locks in one scope. Its group's stay. */
+  /** Clears a client's own count and lock in one scope. */
   reset(name: ScopeName, client: Client): Eventually<unknown> {
     const scope = this.scope(name);
-    const cleared = scope.lockouts
-      .filter(({ rule }) => rule.clearsOnSuccess)
-      .map((lockout) => this.store.inspection.clear(lockout, scope.keyOf(client)));
-    return cleared.some((each) => each instanceof Promise) ? Promise.all(cleared) : cleared;
+    return this.store.inspection.clear(scope.own, scope.keyOf(client));
   }
 
   spendWrite(method: string, client: Client, deviceId?: string): Eventually<BudgetDecision> {
     const key: Key = deviceId === undefined ? client.address : textKey(`${deviceId}@${formatAddress(client.address)}`);
-    return andThen(this.store.spend(this.budget(method), key), (decision) => {
+    return andThen(this.store.spend(this.writeBudget(method), key, 1), (decision) => {
       if (decision.allowed || !this.reporter.hasListeners) return decision;
       const address = formatAddress(client.address);
       const { retryAfterMs } = decision;
@@ -171,12 +192,14 @@ export class Guard {
   }
 
   #end(slot: Slot<RuleClaim>, verdict: Verdict, scope: Scope, own: RuleClaim | undefined, attempt: Attempt) {
-    const { client, route, keepsFailures } = attempt;
-    if (verdict === "right" && !client.mayBeProxy) scope.rememberLogin(client);
+    const { client, account, keepsFailures } = attempt;
+    const isCredited = !client.mayBeProxy && !(account && keepsFailures);
+    const knownAs = verdict === "right" && isCredited ? scope.knownAs(client, account) : undefined;
+    if (knownAs) this.store.remember(knownAs);
     const locked = slot.end(verdict === "right" && (keepsFailures || client.mayBeProxy) ? "free" : verdict);
     if (verdict !== "wrong" || !own || !this.reporter.hasListeners) return locked;
     return andThen(locked, (started) => {
-      const sender = { key: own.key, address: client.address, route };
+      const sender = { key: own.key, address: client.address, attempt };
       this.reporter.failure(own.lockout.rule, sender);
       for (const claim of started) this.reporter.lock(claim, sender);
       return started;
@@ -186,13 +209,9 @@ export class Guard {
   /** Under `--observe`, reports the locks that would have refused an attempt. */
   #reportObservedLocks(claims: readonly RuleClaim[], attempt: Attempt): void {
     for (const claim of claims) {
-      const { rule } = claim.lockout;
-      if (!rule.observed || (rule.kind === "global" && this.scope(rule.scope).hasLoggedIn(attempt.client))) continue;
+      if (!claim.lockout.rule.observed) continue;
       const lock = this.memory.longestLock([{ ...claim, enforced: true }]);
       if (lock) this.reportRefusal(lock, attempt);
     }
   }
-
-  readonly #createLockout = (rule: Rule): Lockout<Rule> =>
-    this.memory.register(new Lockout(rule, (key, cause) => this.reporter.release(rule, key, cause)));
 }

@@ -32,6 +32,13 @@ export const RESTART_COOLDOWN = { cooldownMs: 30 * SECOND, timeoutMs: 30 * SECON
 export const GROUP_MEMBERS = 20;
 export const STRICT_DAILY_LIMIT: LockoutNumbers = { maxAttempts: 100, windowMs: DAY_MS, lockoutMs: DAY_MS };
 export const STRICT_GLOBAL_LIMIT: LockoutNumbers = { maxAttempts: 1000, windowMs: HOUR, lockoutMs: HOUR };
+/** For one account, from the clients that it does not know. */
+export const ACCOUNT_LIMIT: LockoutNumbers = { maxAttempts: 100, windowMs: HOUR, lockoutMs: HOUR };
+/** What one client may try at one account. */
+export const ACCOUNT_CLIENT_ATTEMPTS = 20;
+export const KNOWN_CLIENTS_PER_ACCOUNT = 32;
+/** How long a client stays known after its last login. */
+export const KNOWN_MS = 30 * DAY_MS;
 
 /** The cap of each table. */
 export const MAX_KEYS = 100_000;

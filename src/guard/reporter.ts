@@ -1,14 +1,15 @@
 import { formatAddress } from "../identity/address.ts";
 import type { Key } from "../limits/key.ts";
 import type { ReleaseCause } from "../limits/lockout.ts";
+import type { Attempt } from "./attempt.ts";
 import type { GuardEvent, GuardListener } from "./events.ts";
 import { labelOf, type Rule, type RuleClaim } from "./rule.ts";
 
-/** Who an event is about: the client's own key, its address if that is known, and the route that it used. */
+/** Who an event is about: the client's own key, its address if that is known, and what it tried. */
 interface Sender {
   readonly key: Key;
   readonly address: Key | undefined;
-  readonly route: string;
+  readonly attempt: Pick<Attempt, "route" | "check" | "account">;
 }
 
 /** Turns what the guard decides into events for its listeners. */
@@ -39,9 +40,21 @@ export class Reporter {
 
   refusal({ lockout: { rule }, key: locked }: RuleClaim, retryAfterMs: number, sender: Sender): void {
     const { scope, kind, observed } = rule;
-    const { client, address, route } = describe(sender);
+    const { client, address, route, check, account } = describe(sender);
     const key = kind === "client" ? client : labelOf(locked, rule);
-    this.emit({ type: "refusal", scope, client, address, route, rule: kind, key, retryAfterMs, observed });
+    this.emit({
+      type: "refusal",
+      scope,
+      client,
+      address,
+      route,
+      check,
+      account,
+      rule: kind,
+      key,
+      retryAfterMs,
+      observed,
+    });
   }
 
   release(rule: Rule, key: Key, cause: ReleaseCause): void {
@@ -50,7 +63,7 @@ export class Reporter {
   }
 }
 
-function describe({ key, address: bits, route }: Sender) {
+function describe({ key, address: bits, attempt: { route, check, account } }: Sender) {
   const address = bits ? formatAddress(bits) : "unknown";
-  return { client: key.text ?? address, address, route };
+  return { client: key.text ?? address, address, route, check, account: account?.text };
 }

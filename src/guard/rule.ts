@@ -1,11 +1,21 @@
 import { formatAddress } from "../identity/address.ts";
 import type { Key } from "../limits/key.ts";
-import type { LockoutRule } from "../limits/lockout.ts";
+import type { LockoutNumbers, LockoutRule } from "../limits/lockout.ts";
 import type { Claim } from "../limits/store.ts";
-import type { ScopeName } from "./policy.ts";
+import {
+  ACCOUNT_CLIENT_ATTEMPTS,
+  GROUP_MEMBERS,
+  type ScopeName,
+  STRICT_DAILY_LIMIT,
+  STRICT_GLOBAL_LIMIT,
+} from "./policy.ts";
+import type { GuardSettings } from "./settings.ts";
 
-/** Which of a scope's rules: the client's own, its group's, a warden's for other sites' pages, or strict mode's two. */
-export type RuleKind = "client" | "group" | "cross-origin" | "daily" | "global";
+/**
+ * Which of a scope's rules: the client's own, its group's, a warden's for other sites' pages, strict mode's two, or the
+ * same two for an account.
+ */
+export type RuleKind = "client" | "group" | "cross-origin" | "daily" | "global" | "account-client" | "account";
 
 /** A lockout's numbers, and its place in a scope. */
 export interface Rule extends LockoutRule {
@@ -16,6 +26,52 @@ export interface Rule extends LockoutRule {
 }
 
 export type RuleClaim = Claim<Rule>;
+
+export function ruleOf(scope: ScopeName, kind: RuleKind, settings: GuardSettings): Rule {
+  const { prefix, maxKeys, strict } = settings;
+  const { maxAttempts, windowMs, lockoutMs } = numbersOf(scope, kind, settings);
+  const isStrict = kind === "daily" || kind === "global";
+  return {
+    name: `${prefix}${scope}:${kind}`,
+    maxAttempts,
+    windowMs,
+    lockoutMs,
+    maxKeys,
+    countsSubjectOnce: kind === "group" || isStrict || (scope === "shared-secret" && strict === "enforce"),
+    clearsOnSuccess: kind === "client" || kind === "cross-origin" || kind === "account-client",
+    scope,
+    kind,
+    observed: isStrict && strict === "observe",
+  };
+}
+
+export function numbersOf(scope: ScopeName, kind: RuleKind, settings: GuardSettings): LockoutNumbers {
+  const { rateLimit, webhookLimit, accountLimit } = settings;
+  const own = scope === "webhook" ? webhookLimit : rateLimit;
+  switch (kind) {
+    case "client":
+      return own;
+    case "group":
+      return { ...own, maxAttempts: GROUP_MEMBERS };
+    case "cross-origin":
+      return partOf(own, own.maxAttempts / 2);
+    case "daily":
+      return STRICT_DAILY_LIMIT;
+    case "global":
+      return STRICT_GLOBAL_LIMIT;
+    case "account-client": {
+      const all = accountLimit.maxAttempts;
+      return partOf(accountLimit, Math.max(all / 5, Math.min(ACCOUNT_CLIENT_ATTEMPTS, all / 2)));
+    }
+    case "account":
+      return accountLimit;
+  }
+}
+
+/** A part of an allowance. It is locked for at least a window, or it could be spent again and again to fill the whole. */
+function partOf({ windowMs, lockoutMs }: LockoutNumbers, attempts: number): LockoutNumbers {
+  return { maxAttempts: Math.floor(attempts) || 1, windowMs, lockoutMs: Math.max(lockoutMs, windowMs) };
+}
 
 /** A key as people read it. Under a group's rule, an address stands for its /64. */
 export function labelOf(key: Key, rule?: Rule): string {

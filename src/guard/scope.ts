@@ -1,35 +1,17 @@
 import { isIPv4, networkOf } from "../identity/address.ts";
 import { type Client, NOT_LOCAL } from "../identity/client.ts";
-import { anyContains, type Range } from "../identity/range.ts";
+import { anyContains } from "../identity/range.ts";
 import { type Key, textKey } from "../limits/key.ts";
-import type { Lockout, LockoutNumbers } from "../limits/lockout.ts";
-import { NO_ROW, Table } from "../limits/table.ts";
+import { type KnownAs, KnownClients } from "../limits/known-clients.ts";
+import { Lockout } from "../limits/lockout.ts";
+import type { MemoryStore } from "../limits/memory-store.ts";
+import { type Account, guesserOf } from "./account.ts";
 import type { Attempt } from "./attempt.ts";
-import {
-  type AuthRateLimit,
-  GROUP_MEMBERS,
-  guardsChosenSecret,
-  type ScopeName,
-  STRICT_DAILY_LIMIT,
-  STRICT_GLOBAL_LIMIT,
-  WEBHOOK_LIMIT,
-} from "./policy.ts";
-import { labelOf, type Rule, type RuleClaim, type RuleKind } from "./rule.ts";
+import { guardsChosenSecret, KNOWN_CLIENTS_PER_ACCOUNT, KNOWN_MS, type ScopeName } from "./policy.ts";
+import type { Reporter } from "./reporter.ts";
+import { labelOf, numbersOf, type Rule, type RuleClaim, type RuleKind, ruleOf } from "./rule.ts";
 import { fingerprint } from "./secret.ts";
-
-export type StrictMode = "off" | "observe" | "enforce";
-
-/** What all scopes of a guard share. The guard changes it in place when the settings change. */
-export interface ScopeSettings {
-  rateLimit: AuthRateLimit;
-  /** The operator's own pages. They are in no group, so other pages cannot get them locked. */
-  namedOrigins: ReadonlySet<string>;
-  readonly exempt: readonly Range[];
-  readonly strict: StrictMode;
-  readonly maxKeys: number;
-  /** Starts the name of each table, and so keeps guards apart in Redis. */
-  readonly prefix: string;
-}
+import type { GuardSettings } from "./settings.ts";
 
 const LOCAL_PAGES = textKey("local-pages");
 export const EVERYONE = textKey("everyone");
@@ -41,35 +23,39 @@ export class Scope {
   readonly lockouts: Lockout<Rule>[] = [];
   /** The lockout of the rule `client`. */
   readonly own: Lockout<Rule>;
-  readonly #settings: ScopeSettings;
-  readonly #createLockout: (rule: Rule) => Lockout<Rule>;
+  /** Who has logged in: to each account, or in strict mode with the secret. */
+  readonly known: KnownClients;
+  readonly #settings: GuardSettings;
+  readonly #memory: MemoryStore;
+  readonly #reporter: Reporter;
   /** A webhook sender is never exempt, and its `Origin` changes nothing. */
   readonly #isWebhook: boolean;
+  readonly #isStrict: boolean;
   readonly #group: Lockout<Rule> | undefined;
-  readonly #strict:
-    | { readonly daily: Lockout<Rule>; readonly global: Lockout<Rule>; readonly known: Table }
-    | undefined;
 
-  constructor(name: ScopeName, settings: ScopeSettings, createLockout: (rule: Rule) => Lockout<Rule>) {
+  constructor(name: ScopeName, settings: GuardSettings, memory: MemoryStore, reporter: Reporter) {
+    const { prefix, maxKeys, strict } = settings;
     this.name = name;
     this.#settings = settings;
-    this.#createLockout = createLockout;
+    this.#memory = memory;
+    this.#reporter = reporter;
     this.#isWebhook = name === "webhook";
+    this.#isStrict = name === "shared-secret" && strict !== "off";
     this.own = this.lockout("client");
     if (guardsChosenSecret(name)) this.#group = this.lockout("group");
-    if (name === "shared-secret" && settings.strict !== "off")
-      this.#strict = {
-        daily: this.lockout("daily"),
-        global: this.lockout("global"),
-        known: new Table(settings.maxKeys),
-      };
+    if (this.#isStrict) for (const kind of ["daily", "global"] as const) this.lockout(kind);
+    const maxClients = this.#isStrict ? maxKeys : KNOWN_CLIENTS_PER_ACCOUNT;
+    this.known = memory.register(
+      new KnownClients({ name: `${prefix}${name}:known`, maxKeys, maxClients, lifeMs: KNOWN_MS }),
+    );
   }
 
   /** The lockout of one rule, made when it is first asked for. */
   lockout(kind: RuleKind): Lockout<Rule> {
     let lockout = this.lockouts.find(({ rule }) => rule.kind === kind);
     if (!lockout) {
-      lockout = this.#createLockout(this.#ruleOf(kind));
+      const rule = ruleOf(this.name, kind, this.#settings);
+      lockout = this.#memory.register(new Lockout(rule, (key, cause) => this.#reporter.release(rule, key, cause)));
       this.lockouts.push(lockout);
     }
     return lockout;
@@ -89,65 +75,30 @@ export class Scope {
   claimsOf(client: Client, attempt?: Attempt): readonly RuleClaim[] {
     if (this.isExempt(client)) return NO_CLAIMS;
     const key = this.keyOf(client);
-    const subject = attempt?.account === undefined ? undefined : textKey(attempt.account);
+    const subject = attempt?.subject;
     const own: RuleClaim = { lockout: this.own, key, subject, enforced: true };
     const group = isIPv4(key) ? undefined : this.#groupClaim(client, key);
     const claims = group ? [own, group] : [own];
     if (attempt?.crossOrigin) claims.push({ lockout: this.lockout("cross-origin"), key, subject, enforced: true });
-    return this.#strict ? this.#withStrictClaims(claims, client, key, attempt?.guess) : claims;
+    if (attempt?.account) claims.push(...this.#accountClaims(client, attempt.account, subject));
+    return this.#isStrict ? this.#withStrictClaims(claims, client, key, attempt?.guess) : claims;
   }
 
-  /** Strict mode's lock on everyone spares the clients that have logged in before. */
-  rememberLogin(client: Client): void {
-    if (this.#strict && !this.isExempt(client)) this.#strict.known.touch(this.keyOf(client), 0);
-  }
-
-  hasLoggedIn(client: Client): boolean {
-    return this.#strict !== undefined && this.#strict.known.find(this.keyOf(client)) !== NO_ROW;
+  /** Where a login by this client is remembered, if any rule asks who has logged in. */
+  knownAs(client: Client, account?: Account): KnownAs | undefined {
+    const { known } = this;
+    if (account) return { known, list: textKey(account.exact), client: `${account.check}@${guesserOf(client)}` };
+    if (!this.#isStrict || this.isExempt(client)) return undefined;
+    return { known, list: EVERYONE, client: labelOf(this.keyOf(client)) };
   }
 
   /** Applies the current settings, and returns a claim for each key that a lower limit has locked. */
   reconfigure(now: number): RuleClaim[] {
     return this.lockouts.flatMap((lockout) =>
       lockout
-        .configure(this.#numbersOf(lockout.rule.kind), now)
+        .configure(numbersOf(this.name, lockout.rule.kind, this.#settings), now)
         .map((key) => ({ lockout, key, subject: undefined, enforced: true })),
     );
-  }
-
-  #ruleOf(kind: RuleKind): Rule {
-    const { prefix, maxKeys, strict } = this.#settings;
-    const { maxAttempts, windowMs, lockoutMs } = this.#numbersOf(kind);
-    const isClientsOwn = kind === "client" || kind === "cross-origin";
-    return {
-      name: `${prefix}${this.name}:${kind}`,
-      maxAttempts,
-      windowMs,
-      lockoutMs,
-      maxKeys,
-      countsSubjectOnce: !isClientsOwn || (this.name === "shared-secret" && strict === "enforce"),
-      clearsOnSuccess: isClientsOwn,
-      scope: this.name,
-      kind,
-      observed: strict === "observe" && (kind === "daily" || kind === "global"),
-    };
-  }
-
-  #numbersOf(kind: RuleKind): LockoutNumbers {
-    const own = this.#isWebhook ? WEBHOOK_LIMIT : this.#settings.rateLimit;
-    switch (kind) {
-      case "client":
-        return own;
-      case "group":
-        return { ...own, maxAttempts: GROUP_MEMBERS };
-      case "cross-origin":
-        // Locked for at least a window, or a page could spend its half twice, and so lock its visitor.
-        return { ...own, maxAttempts: own.maxAttempts >> 1 || 1, lockoutMs: Math.max(own.lockoutMs, own.windowMs) };
-      case "daily":
-        return STRICT_DAILY_LIMIT;
-      case "global":
-        return STRICT_GLOBAL_LIMIT;
-    }
   }
 
   #keyOfNamed(client: Client, name: string): Key {
@@ -164,16 +115,31 @@ export class Scope {
     return isUnlistedPage ? { lockout, key: LOCAL_PAGES, subject: member, enforced: true } : undefined;
   }
 
+  #accountClaims(client: Client, account: Account, subject: Key | undefined): RuleClaim[] {
+    const each = this.#claim("account-client", textKey(`${account.folded}@${guesserOf(client)}`), subject);
+    const all = this.#claim("account", textKey(account.folded), undefined);
+    return this.#sparingKnown(each, all, this.knownAs(client, account));
+  }
+
   #withStrictClaims(claims: RuleClaim[], client: Client, key: Key, guess: string | undefined): RuleClaim[] {
-    if (!this.#strict) return claims;
-    const { daily, global } = this.#strict;
-    const enforced = !daily.rule.observed;
     const subject = guess === undefined ? undefined : textKey(fingerprint(`${labelOf(key)}\n${guess}`));
+    const each = this.#claim("daily", key, subject);
     // In strict mode a repeated wrong secret counts once, so a stale client does not lock its owner out.
     // A page's repeats count each time, as OpenClaw's limit for browser origins demands.
-    if (enforced && client.origin === undefined) claims[0] = { lockout: this.own, key, subject, enforced };
-    claims.push({ lockout: daily, key, subject, enforced });
-    claims.push({ lockout: global, key: EVERYONE, subject, enforced: enforced && !this.hasLoggedIn(client) });
-    return claims;
+    if (each.enforced && client.origin === undefined) claims[0] = this.#claim("client", key, subject);
+    return claims.concat(this.#sparingKnown(each, this.#claim("global", EVERYONE, subject), this.knownAs(client)));
+  }
+
+  /**
+   * The two rules against guessing from many addresses. All strangers share one allowance, so they cannot lock out a
+   * client that has logged in before. Each client has a smaller one, so that it cannot spend the shared one alone.
+   */
+  #sparingKnown(each: RuleClaim, all: RuleClaim, unless: KnownAs | undefined): RuleClaim[] {
+    return unless && this.#memory.knows(unless) ? [each] : [each, { ...all, unless }];
+  }
+
+  #claim(kind: RuleKind, key: Key, subject: Key | undefined): RuleClaim {
+    const lockout = this.lockout(kind);
+    return { lockout, key, subject, enforced: !lockout.rule.observed };
   }
 }

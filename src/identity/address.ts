@@ -149,7 +149,7 @@ export function withoutNat64(address: Address): Address {
   return embeds ? { w0: 0, w1: 0, w2: MAPPED, w3: address.w3 } : address;
 }
 
-/** The /64 of an IPv6 address, which one host usually owns whole. */
+/** The /64 of an IPv6 address, which one host usually owns whole. An IPv4 address stands for itself. */
 export function networkOf(address: Address): Address {
-  return { w0: address.w0, w1: address.w1, w2: 0, w3: 0 };
+  return isIPv4(address) ? address : { w0: address.w0, w1: address.w1, w2: 0, w3: 0 };
 }

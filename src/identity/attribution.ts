@@ -67,7 +67,7 @@ export function attributionFault(request: RequestHead, trust: ProxyTrust): Attri
   return request.headers["x-forwarded-for"] === undefined ? "no-forwarding-header" : "no-client-in-header";
 }
 
-function hasTooManyHeaders({ rawHeaders }: RequestHead): boolean {
+export function hasTooManyHeaders({ rawHeaders }: RequestHead): boolean {
   return (rawHeaders?.length ?? 0) >= 2 * MAX_HEADERS;
 }
 

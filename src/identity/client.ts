@@ -31,6 +31,10 @@ export function namedClient(name: string, address: Address = NO_ADDRESS): Client
   return { address, loopback: false, origin: undefined, name, mayBeProxy: false };
 }
 
+export function hasAddress(client: Client): boolean {
+  return client.address !== NO_ADDRESS;
+}
+
 /** The client that a key stands for: an address in any spelling, a page's key, or any other name. */
 export function clientFromKey(key: string, address = parseAddress(key)): Client {
   if (address) return clientAt(address, isLoopback(address));

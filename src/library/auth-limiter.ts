@@ -1,28 +1,28 @@
 import { andThen } from "../common/eventually.ts";
+import { accountNamed } from "../guard/account.ts";
 import { Guard } from "../guard/guard.ts";
-import type { AuthRateLimit, ScopeName } from "../guard/policy.ts";
+import type { ScopeName } from "../guard/policy.ts";
 import type { Scope } from "../guard/scope.ts";
 import { type Address, isIPv4, isLoopback, parseAddress } from "../identity/address.ts";
 import { clientFromKey } from "../identity/client.ts";
 import type { LockoutDecision } from "../limits/decision.ts";
 import { departureOnAbort } from "../limits/departure.ts";
+import { textKey } from "../limits/key.ts";
 import type { SharedState } from "../limits/shared-state.ts";
 import type { Outcome, Verifier } from "../limits/verify.ts";
 import {
+  AUTH_LIMITER_OPTIONS,
+  type AuthLimiterOptions,
   checkText,
-  maxKeysFrom,
-  RATE_LIMIT_OPTIONS,
-  rateLimitFrom,
+  guardOptionsFrom,
   rejectUnknownOptions,
-  type TableOptions,
 } from "./options.ts";
+import { resetAccount, resetClient } from "./reset.ts";
 import { nothing, plain } from "./results.ts";
-
-export interface AuthLimiterOptions extends Partial<AuthRateLimit>, TableOptions {}
 
 export interface AttemptOptions {
   readonly scope?: ScopeName;
-  /** The account being tried. A success clears the client's failures at that account; without one it clears nothing. */
+  /** The account being tried, which gets a lock of its own. Without one, a success clears no failures. */
   readonly account?: string;
   /** Aborts when the client leaves. The attempt then ends as `busy`, though a verifier that has started still counts. */
   readonly signal?: AbortSignal;
@@ -45,12 +45,19 @@ export interface AuthLimiter {
    */
   recordFailure(client: string, scope?: ScopeName): void;
   /**
-   * Clears the client's failures and its own lock.
+   * Clears the client's failures, and lifts its locks and its group's.
    *
    * @example
    * limiter.reset("203.0.113.5");
    */
   reset(client: string, scope?: ScopeName): void;
+  /**
+   * Lifts an account's locks, and forgets who has logged in to it.
+   *
+   * @example
+   * limiter.resetAccount("alice");
+   */
+  resetAccount(account: string, scope?: ScopeName): void;
   /**
    * Checks, verifies and records in one step that parallel attempts cannot slip through.
    *
@@ -78,9 +85,8 @@ export function createAuthLimiter(options: AuthLimiterOptions = {}): AuthLimiter
 
 /** The limiter, on memory or on `shared` state. With that, some answers are promises. */
 export function buildAuthLimiter(options: AuthLimiterOptions, shared?: SharedState, name?: string) {
-  rejectUnknownOptions(options, [...RATE_LIMIT_OPTIONS, "maxKeys", "clock"]);
-  const { clock } = options;
-  const guard = new Guard({ rateLimit: rateLimitFrom(options), maxKeys: maxKeysFrom(options), clock, shared, name });
+  rejectUnknownOptions(options, AUTH_LIMITER_OPTIONS);
+  const guard = new Guard({ ...guardOptionsFrom(options), shared, name });
   const usualScope = guard.scope(DEFAULT_SCOPE);
   const scopeOf = (scope: ScopeName | undefined) =>
     scope === undefined ? usualScope : guard.scope(checkText(scope, "the scope"));
@@ -100,7 +106,9 @@ export function buildAuthLimiter(options: AuthLimiterOptions, shared?: SharedSta
       guard.memory.schedulePrune();
       if (scope.own.fail(address, guard.clock.now())) lastLocked = { key, address };
     },
-    reset: (key: string, scope?: ScopeName) => andThen(guard.reset(scopeOf(scope).name, clientOf(key)), nothing),
+    reset: (key: string, scope?: ScopeName) => resetClient(guard, scopeOf(scope), clientOf(key)),
+    resetAccount: (account: string, scope?: ScopeName) =>
+      resetAccount(guard, scopeOf(scope), checkText(account, "the account")),
     async attempt(key: string, verify: Verifier, given: ScopeName | AttemptOptions = {}) {
       const options: AttemptOptions = typeof given === "string" ? { scope: given } : given;
       rejectUnknownOptions(options, ["scope", "account", "signal"]);
@@ -110,7 +118,8 @@ export function buildAuthLimiter(options: AuthLimiterOptions, shared?: SharedSta
         scope: scopeOf(options.scope).name,
         client: clientOf(key),
         route: ROUTE,
-        account,
+        subject: account === undefined ? undefined : textKey(account),
+        account: account === undefined ? undefined : accountNamed(account),
         keepsFailures: account === undefined,
         departure: departureOnAbort(options.signal),
       };

@@ -1,49 +1,60 @@
 import { scryptSync } from "node:crypto";
-import { newToken, tokenDigest } from "../guard/secret.ts";
+import { shortDigest } from "../guard/account.ts";
+import { newToken } from "../guard/secret.ts";
+import { type Key, textKey } from "../limits/key.ts";
 
 /** What judges a credential: a fixed token, or a function. */
 export type Judge = string | ((...args: never[]) => unknown);
 
+/** Read `key` at each use: it changes if a later check turns out to look the same. */
+export interface CheckId {
+  key: Key;
+}
+
 /**
- * Tells a warden's checks apart, so that passing one clears no guesses at another. An id comes from the check itself,
- * never from the order in which checks were made, so that processes which share Redis agree on it.
+ * Tells a warden's checks apart, so that passing one gains nothing at another. An id comes from the check itself, never
+ * from the order in which checks were made, so that processes which share Redis agree on it.
  */
 export class CheckIds {
   readonly #isShared: boolean;
   /** The id of the first function seen with each source text. */
-  readonly #bySource = new Map<string, { readonly id: { text: string }; hasTwin: boolean }>();
-  readonly #byFunction = new WeakMap<object, { text: string }>();
+  readonly #bySource = new Map<string, { readonly id: CheckId; hasTwin: boolean }>();
+  readonly #byFunction = new WeakMap<object, CheckId>();
 
   constructor(isShared: boolean) {
     this.#isShared = isShared;
   }
 
-  /** Read `text` at each use: it changes if a later check turns out to look the same. */
-  of(judge: Judge): { readonly text: string } {
+  of(judge: Judge, name: string | undefined): CheckId {
+    if (name !== undefined) return idOf(`name:${name}`);
     // A slow hash, because Redis must hold nothing that guesses at the token could be tested against quickly.
     if (typeof judge === "string")
-      return { text: this.#isShared ? scryptSync(judge, "gatewarden", 16).toString("base64url") : tokenDigest(judge) };
-    const id = this.#byFunction.get(judge) ?? this.#newId(tokenDigest(judge.toString()));
+      return idOf(this.#isShared ? scryptSync(judge, "gatewarden", 16).toString("base64url") : judge);
+    const id = this.#byFunction.get(judge) ?? this.#newId(judge.toString());
     this.#byFunction.set(judge, id);
     return id;
   }
 
-  #newId(source: string): { text: string } {
+  #newId(source: string): CheckId {
     const first = this.#bySource.get(source);
     if (!first) {
-      const id = { text: source };
+      const id = idOf(source);
       this.#bySource.set(source, { id, hasTwin: false });
       return id;
     }
     // Another process could not say which of the two is which, so each gets an id that only this process uses.
     if (!first.hasTwin) {
       first.hasTwin = true;
-      first.id.text = newToken();
+      first.id.key = idOf(newToken()).key;
       if (this.#isShared) process.emitWarning(TWINS, "gatewarden");
     }
-    return { text: newToken() };
+    return idOf(newToken());
   }
 }
 
+export function idOf(text: string): CheckId {
+  return { key: textKey(shortDigest(text)) };
+}
+
 const TWINS =
-  "Two checks of one warden have verifiers with the same source text, so other processes cannot tell them apart, and a success clears only the failures that this process saw. Give each a warden of its own, with a name.";
+  'Two checks of one warden have verifiers with the same source text, so other processes cannot tell them apart, and a success counts only in this one. Give each check a name, as in login({ name: "otp", … }).';

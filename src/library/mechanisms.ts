@@ -12,8 +12,17 @@ import { Lockout, type LockoutNumbers } from "../limits/lockout.ts";
 import { MemoryStore } from "../limits/memory-store.ts";
 import type { SharedState } from "../limits/shared-state.ts";
 import { type Outcome, type Verifier, verifyInSlot } from "../limits/verify.ts";
-import { checkNumber, checkText, maxKeysFrom, rejectUnknownOptions, type TableOptions } from "./options.ts";
-import { nothing, plain } from "./results.ts";
+import {
+  budgetNumbersFrom,
+  checkCost,
+  checkNumber,
+  checkText,
+  LARGEST_COUNT,
+  maxKeysFrom,
+  rejectUnknownOptions,
+  type TableOptions,
+} from "./options.ts";
+import { nothing, plain, plainSpending } from "./results.ts";
 
 export interface LockoutOptions extends LockoutNumbers, TableOptions {}
 export interface BudgetOptions extends BudgetNumbers, TableOptions {}
@@ -51,12 +60,12 @@ export interface KeyedLockout {
 
 export interface KeyedBudget {
   /**
-   * Spends one request, or says how long to wait. A refused request spends nothing.
+   * Spends `cost`, by default 1, or says how long to wait. A refused request spends nothing.
    *
    * @example
    * mails.spend("account 7"); // { allowed: true, remaining: 4 }
    */
-  spend(key: string): BudgetDecision;
+  spend(key: string, cost?: number): BudgetDecision;
   /**
    * Gives the key its whole allowance back.
    *
@@ -91,7 +100,6 @@ interface Sharing {
   readonly name: string;
 }
 
-const LARGEST_COUNT = 2 ** 31 - 1;
 const keyOf = (key: string) => textKey(checkText(key));
 
 /**
@@ -162,9 +170,10 @@ export function buildLockout(options: LockoutOptions, sharing?: Sharing) {
     check: (key: string) => andThen(store.check(claimsOf(key)), plain),
     recordFailure: (key: string) => andThen(store.fail(claimsOf(key)), nothing),
     reset: (key: string) => andThen(store.inspection.clear(lockout, keyOf(key)), nothing),
-    async attempt(key: string, verify: Verifier, { signal }: { readonly signal?: AbortSignal } = {}): Promise<Outcome> {
+    async attempt(key: string, verify: Verifier, options: { readonly signal?: AbortSignal } = {}): Promise<Outcome> {
+      rejectUnknownOptions(options, ["signal"]);
       const claims = claimsOf(key);
-      const departure = departureOnAbort(signal);
+      const departure = departureOnAbort(options.signal);
       const slot = await store.takeSlot(claims, departure);
       return slot.allowed ? verifyInSlot(slot, verify, memory.clock, departure) : plain(slot);
     },
@@ -177,13 +186,12 @@ export function buildBudget(options: BudgetOptions, sharing?: Sharing) {
   const budget = memory.register(
     new Budget({
       name: `budget:${sharing?.name}`,
-      maxRequests: checkNumber("maxRequests", options.maxRequests, LARGEST_COUNT),
-      windowMs: checkNumber("windowMs", options.windowMs),
+      ...budgetNumbersFrom(options),
       maxKeys: maxKeysFrom(options),
     }),
   );
   return {
-    spend: (key: string) => store.spend(budget, keyOf(key)),
+    spend: (key: string, cost = 1) => andThen(store.spend(budget, keyOf(key), checkCost(cost)), plainSpending),
     reset: (key: string) => andThen(store.inspection.clear(budget, keyOf(key)), nothing),
   };
 }

@@ -1,38 +1,63 @@
-import type { IncomingMessage } from "node:http";
 import type { Eventually } from "../common/eventually.ts";
-import type { Closable } from "../limits/departure.ts";
+import type { Departure } from "../limits/departure.ts";
 import type { HttpAnswer } from "../wire/http.ts";
+import type { Head } from "./request.ts";
+import type { Refusal } from "./warden-types.ts";
 
-/**
- * Middleware that knows no framework. `request` is the framework's own, for the app's callbacks, and `raw` is Node's.
- * It gives the answer that refuses the request, or nothing to let it through.
- */
+/** The values of `RateLimit-Policy` and `RateLimit`. A route may have several limits, so they are appended. */
+export interface Quota {
+  readonly policy: string;
+  readonly state: string;
+}
+
+export interface Refused {
+  readonly refusal: Refusal;
+  /** What is sent unless the app has an `onRefusal`. */
+  readonly answer: HttpAnswer;
+  readonly quota?: Quota;
+}
+
+export type Decision = Refused | { readonly refusal?: undefined; readonly quota?: Quota };
+
+/** Middleware that knows no framework. `request` is the framework's own, for the app's callbacks. */
 export type CoreMiddleware<Request> = (
   request: Request,
-  raw: IncomingMessage,
-  connection: Closable,
-) => Eventually<HttpAnswer | undefined>;
+  head: Head,
+  departure: Departure | undefined,
+) => Eventually<Decision>;
 
 /** Calls exactly one of the two callbacks: at once if it can, so that most requests cost no promise. */
 export function runMiddleware<Request>(
   middleware: CoreMiddleware<Request>,
   request: Request,
-  raw: IncomingMessage,
-  connection: Closable,
-  onAnswer: (refusal: HttpAnswer | undefined) => void,
+  head: Head,
+  departure: Departure,
+  onDecision: (decision: Decision) => void,
   onError: (error: Error) => void,
 ): void {
-  let answer: ReturnType<CoreMiddleware<Request>>;
+  let decision: Eventually<Decision>;
   try {
-    answer = middleware(request, raw, connection);
+    decision = middleware(request, head, departure);
   } catch (error) {
     return onError(asError(error));
   }
-  if (answer instanceof Promise) answer.then(onAnswer, (error) => onError(asError(error)));
-  else onAnswer(answer);
+  if (decision instanceof Promise) decision.then(onDecision, (error) => onError(asError(error)));
+  else onDecision(decision);
+}
+
+/** Runs the app's `onRefusal`. What it throws or rejects with goes to `onError`. */
+export function runOnRefusal(onRefusal: () => unknown, onError: (error: Error) => void): void {
+  new Promise((resolve) => resolve(onRefusal())).catch((error) => onError(asError(error)));
+}
+
+/** The headers of an answer that still hold when the app writes its own body: `Retry-After`, `WWW-Authenticate`. */
+export function hintsOf({ ownHeaders }: HttpAnswer): [name: string, value: string][] {
+  return Object.entries(ownHeaders).filter(([name]) => !name.startsWith("Content-"));
 }
 
 /** Express would take a falsy error, or the word "route", as no error, and go on to a handler. */
 function asError(thrown: unknown): Error {
-  return thrown instanceof Error ? thrown : new Error("the verifier failed", { cause: thrown });
+  return typeof thrown === "object" && thrown !== null
+    ? (thrown as Error)
+    : new Error("a callback of the warden failed", { cause: thrown });
 }

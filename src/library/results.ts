@@ -1,4 +1,4 @@
-import type { LockoutDecision } from "../limits/decision.ts";
+import type { BudgetDecision, LockoutDecision, Spending } from "../limits/decision.ts";
 import type { Outcome } from "../limits/verify.ts";
 
 /** A limiter's methods, each answering with a promise. */
@@ -12,6 +12,10 @@ export type Asynchronous<Limiter> = {
 export function plain<D extends LockoutDecision | Outcome>(decision: D): D {
   if (decision.allowed || decision.reason !== "locked") return decision;
   return { allowed: false, reason: "locked", retryAfterMs: decision.retryAfterMs } as D;
+}
+
+export function plainSpending({ allowed, remaining, closesInMs }: Spending): BudgetDecision {
+  return allowed ? { allowed, remaining } : { allowed, reason: "exhausted", retryAfterMs: closesInMs };
 }
 
 export function nothing(): void {}

@@ -1,5 +1,5 @@
-import type { BudgetDecision } from "./decision.ts";
-import type { Key, KeySelector } from "./key.ts";
+import { type Spending, spending } from "./decision.ts";
+import type { Key, KeySelector, KeySet } from "./key.ts";
 import { type Listing, type Paging, pageOf } from "./listing.ts";
 import { NO_ROW, type Row, Table } from "./table.ts";
 
@@ -26,14 +26,14 @@ export class Budget {
     this.#buckets = new Table(rule.maxKeys);
   }
 
-  spend(key: Key, now: number): BudgetDecision {
+  spend(key: Key, now: number, cost = 1): Spending {
     const buckets = this.#buckets;
     const row = buckets.touch(key, now);
     if (buckets.timeAt(row) <= now) this.#set(row, now + this.rule.windowMs, 0);
     const remaining = this.rule.maxRequests - buckets.valueAt(row);
-    if (remaining <= 0) return { allowed: false, reason: "exhausted", retryAfterMs: this.#waitAt(row, now) };
-    buckets.setValue(row, buckets.valueAt(row) + 1);
-    return { allowed: true, remaining: remaining - 1 };
+    if (cost > remaining) return spending(false, Math.max(0, remaining), this.#waitAt(row, now));
+    buckets.setValue(row, buckets.valueAt(row) + cost);
+    return spending(true, remaining - cost, this.#waitAt(row, now));
   }
 
   /** How long the key must wait before it can spend again, or 0. */
@@ -56,9 +56,9 @@ export class Budget {
     return exhausted;
   }
 
-  list(page: Paging, now: number, test?: (key: Key) => boolean): Listing {
+  list(page: Paging, now: number, only?: KeySet): Listing {
     const buckets = this.#buckets;
-    const rows = buckets.rowsWhere((row) => buckets.timeAt(row) > now && (test?.(buckets.keyAt(row)) ?? true));
+    const rows = buckets.rowsWhere((row) => buckets.timeAt(row) > now && (only?.has(buckets.keyAt(row)) ?? true));
     return pageOf(page, buckets.size, rows.length, (index) => {
       const row = rows[index] ?? NO_ROW;
       return { key: buckets.keyAt(row), used: buckets.valueAt(row), waitMs: this.#waitAt(row, now) };

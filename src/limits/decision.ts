@@ -16,5 +16,13 @@ export interface Refused<Reason extends string = "locked" | "exhausted" | "busy"
 
 export type LockoutDecision = Allowed | Refused<"locked">;
 export type BudgetDecision = Allowed | Refused<"exhausted">;
+/** A budget's decision, with what is left of it and the time until its window closes. */
+export type Spending = BudgetDecision & { readonly remaining: number; readonly closesInMs: number };
+
+export function spending(allowed: boolean, remaining: number, closesInMs: number): Spending {
+  return allowed
+    ? { allowed, remaining, closesInMs }
+    : { allowed, remaining, closesInMs, reason: "exhausted", retryAfterMs: closesInMs };
+}
 
 export const BUSY: Refused<"busy"> = Object.freeze({ allowed: false, reason: "busy", retryAfterMs: 1000 });

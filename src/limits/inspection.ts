@@ -1,18 +1,19 @@
 import type { Clock } from "../common/clock.ts";
 import type { Eventually } from "../common/eventually.ts";
 import type { Budget } from "./budget.ts";
-import type { Key, KeySelector } from "./key.ts";
+import type { Key, KeySelector, KeySet } from "./key.ts";
 import type { KeyState, Listing, Paging } from "./listing.ts";
 import type { Lockout } from "./lockout.ts";
+import type { Limit } from "./store.ts";
 
 /** What an operator, or a `reset`, can see and change in a store. */
 export interface Inspection {
   stateOf(lockout: Lockout, key: Key): Eventually<KeyState>;
   listLocks(lockout: Lockout, page: Paging): Eventually<Listing>;
   listNearLocks(lockout: Lockout, page: Paging): Eventually<Listing>;
-  listBuckets(budget: Budget, page: Paging, test?: (key: Key) => boolean): Eventually<Listing>;
+  listBuckets(budget: Budget, page: Paging, only?: KeySet): Eventually<Listing>;
   /** Clears counts and lifts locks, and returns the keys that were being refused. */
-  clear(limit: Lockout | Budget, selector: KeySelector): Eventually<readonly Key[]>;
+  clear(limit: Limit, selector: KeySelector): Eventually<readonly Key[]>;
 }
 
 export function inspectMemory(clock: Clock) {
@@ -20,7 +21,7 @@ export function inspectMemory(clock: Clock) {
     stateOf: (lockout, key) => lockout.stateOf(key, clock.now()),
     listLocks: (lockout, page) => lockout.listLocks(page, clock.now()),
     listNearLocks: (lockout, page) => lockout.listNearLocks(page, clock.now()),
-    listBuckets: (budget, page, test?) => budget.list(page, clock.now(), test),
+    listBuckets: (budget, page, only?) => budget.list(page, clock.now(), only),
     clear: (limit, selector) => limit.clear(selector, clock.now()),
   } satisfies Inspection;
 }

@@ -12,8 +12,11 @@ export interface Key {
   readonly text?: string;
 }
 
-/** One key, or every key that passes a test. */
-export type KeySelector = Key | ((key: Key) => boolean);
+export interface KeySet {
+  has(key: Key): boolean;
+}
+
+export type KeySelector = Key | KeySet;
 
 const LONGEST_TEXT = 128;
 const KEPT_PREFIX = 80;

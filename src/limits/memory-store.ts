@@ -1,12 +1,12 @@
 import type { Clock } from "../common/clock.ts";
 import type { Eventually } from "../common/eventually.ts";
 import type { Budget } from "./budget.ts";
-import { type Allowed, BUSY, type BudgetDecision } from "./decision.ts";
+import { type Allowed, BUSY, type Spending } from "./decision.ts";
 import type { Departure } from "./departure.ts";
 import { inspectMemory } from "./inspection.ts";
 import type { Key } from "./key.ts";
-import type { Lockout } from "./lockout.ts";
-import type { Claim, Locked, Refusal, Slot, Store, Verdict } from "./store.ts";
+import type { KnownAs } from "./known-clients.ts";
+import type { Claim, Limit, Locked, Refusal, Slot, Store, Verdict } from "./store.ts";
 
 const MAX_WAITING_PER_KEY = 256;
 const PRUNE_INTERVAL_MS = 10_000;
@@ -16,7 +16,7 @@ const NO_CLAIMS: readonly never[] = [];
 export class MemoryStore implements Store {
   readonly clock: Clock;
   readonly inspection: ReturnType<typeof inspectMemory>;
-  readonly #limits: (Lockout | Budget)[] = [];
+  readonly #limits: Limit[] = [];
   #pruneIsScheduled = false;
 
   constructor(clock: Clock) {
@@ -25,12 +25,12 @@ export class MemoryStore implements Store {
   }
 
   /** Has a limit pruned with the others, and returns it. */
-  register<Limit extends Lockout | Budget>(limit: Limit): Limit {
+  register<L extends Limit>(limit: L): L {
     this.#limits.push(limit);
     return limit;
   }
 
-  named(name: string): (Lockout | Budget)[] {
+  named(name: string): Limit[] {
     return this.#limits.filter(({ rule }) => rule.name === name);
   }
 
@@ -84,9 +84,18 @@ export class MemoryStore implements Store {
     return { allowed: true, end };
   }
 
-  spend(budget: Budget, key: Key): BudgetDecision {
+  spend(budget: Budget, key: Key, cost: number): Spending {
     this.schedulePrune();
-    return budget.spend(key, this.clock.now());
+    return budget.spend(key, this.clock.now(), cost);
+  }
+
+  remember({ known, list, client }: KnownAs, lifeMs?: number): void {
+    this.schedulePrune();
+    known.add(list, client, this.clock.now(), lifeMs);
+  }
+
+  knows({ known, list, client }: KnownAs): boolean {
+    return known.has(list, client, this.clock.now());
   }
 
   /** The timer stops once every table is empty, so a limiter that is dropped needs no disposal. */

@@ -6,10 +6,8 @@ export interface SharedState {
   storeFor(memory: MemoryStore): Store;
 }
 
-/** Shared state as a gateway uses it: with its health, and a way to tell the other gateways of an unlock. */
+/** Shared state as a gateway uses it. */
 export interface Fleet extends SharedState {
   readonly isAvailable: boolean;
-  announce(message: string): Promise<void>;
-  onAnnouncement(listener: (message: string) => void): void;
   close(): Promise<void>;
 }

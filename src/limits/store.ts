@@ -1,10 +1,14 @@
 import type { Eventually } from "../common/eventually.ts";
 import type { Budget } from "./budget.ts";
-import type { Allowed, BudgetDecision, Refused } from "./decision.ts";
+import type { Allowed, Refused, Spending } from "./decision.ts";
 import type { Departure } from "./departure.ts";
 import type { Inspection } from "./inspection.ts";
 import type { Key } from "./key.ts";
+import type { KnownAs, KnownClients } from "./known-clients.ts";
 import type { Lockout, LockoutRule } from "./lockout.ts";
+
+/** Anything that a store holds. */
+export type Limit = Lockout | Budget | KnownClients;
 
 /** One lockout that an attempt counts in, and under which key. An attempt's first claim is the client's own. */
 export interface Claim<Rule extends LockoutRule = LockoutRule> {
@@ -14,6 +18,8 @@ export interface Claim<Rule extends LockoutRule = LockoutRule> {
   readonly subject: Key | undefined;
   /** A claim that is not enforced is counted, but never refuses or delays anyone. */
   readonly enforced: boolean;
+  /** The claim is void if the client is known as this. It is not known in this process, but may be in another. */
+  readonly unless?: KnownAs;
 }
 
 export interface Locked<C extends Claim = Claim> extends Refused<"locked"> {
@@ -45,5 +51,7 @@ export interface Store {
   fail<C extends Claim>(claims: readonly C[]): Eventually<readonly C[]>;
   /** Takes a slot, waiting in line if all are out. A client that leaves meanwhile gives up its place. */
   takeSlot<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Slot<C> | Refusal<C>>;
-  spend(budget: Budget, key: Key): Eventually<BudgetDecision>;
+  spend(budget: Budget, key: Key, cost: number): Eventually<Spending>;
+  /** Puts a client on a list of known clients. */
+  remember(knownAs: KnownAs): void;
 }

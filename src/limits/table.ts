@@ -150,9 +150,9 @@ export class Table<Note = never> {
     return rows;
   }
 
-  /** The row of one key, or the rows of all keys that pass a test. */
+  /** The row of one key, or the rows of a set of keys. */
   rowsOf(selector: KeySelector): Row[] {
-    if (typeof selector === "function") return this.rowsWhere((row) => selector(this.keyAt(row)));
+    if ("has" in selector) return this.rowsWhere((row) => selector.has(this.keyAt(row)));
     return [this.find(selector)].filter((row) => row !== NO_ROW);
   }
 

@@ -1,5 +1,5 @@
 import type { Clock } from "../common/clock.ts";
-import { andThen, type Eventually } from "../common/eventually.ts";
+import { andThen, type Eventually, isThenable } from "../common/eventually.ts";
 import { BUSY, type Refused } from "./decision.ts";
 import type { Departure } from "./departure.ts";
 import type { Slot } from "./store.ts";
@@ -67,8 +67,4 @@ function endWhenAnswered(
     };
     Promise.resolve(pending).then(finish(endWith), finish(endAndThrow)).then(resolve, reject);
   });
-}
-
-function isThenable(value: unknown): value is PromiseLike<unknown> {
-  return typeof value === "object" && typeof (value as PromiseLike<unknown> | null)?.then === "function";
 }

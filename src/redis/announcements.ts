@@ -1,12 +1,17 @@
 import { randomUUID } from "node:crypto";
 import { parseJson } from "../common/json.ts";
+import type { Criteria } from "../guard/selection.ts";
 import type { RedisClient } from "./client.ts";
 
 const POLL_MS = 200;
 const APPEND = `redis.call("XADD", KEYS[1], "MAXLEN", "~", 10000, "*", "m", ARGV[1]) return redis.call("PEXPIRE", KEYS[1], 86400000)`;
 
-/** An operator's unlock, or one key of one limit that was reset. */
-export type Announcement = { readonly unlock: string } | { readonly limit: string; readonly field: string };
+/** What was cleared in one limit: one key, or a selection of them. */
+export interface Announcement {
+  readonly limit: string;
+  readonly field?: string;
+  readonly criteria?: Criteria;
+}
 
 type Entries = [id: string, fields: string[]][];
 

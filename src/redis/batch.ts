@@ -13,6 +13,7 @@ export interface BatchClaim {
   readonly key: Key;
   readonly subject?: Key | undefined;
   readonly enforced?: boolean;
+  readonly cost?: number;
 }
 
 export interface Answer {
@@ -46,11 +47,11 @@ export class Batch {
 
   add(operation: Operation, claims: readonly BatchClaim[], lease: string | false): Promise<Answer[] | undefined> {
     this.#operations.push(operation, lease, claims.length);
-    for (const { lockout, key, subject, enforced = false } of claims) {
+    for (const { lockout, key, subject, enforced = false, cost } of claims) {
       const { number, rows } = this.#tableOf(lockout);
       const field = fieldOf(key);
       const row = rows.get(field) ?? rows.set(field, rows.size + 1).size;
-      this.#operations.push(number, row, tagOf(subject), enforced);
+      this.#operations.push(number, row, cost ?? tagOf(subject), enforced);
     }
     this.#claims += claims.length;
     return new Promise((resolve) => this.#waiting.push({ claims: claims.length, resolve }));

@@ -54,12 +54,12 @@ local function waitOf(rule, row)
 end
 
 -- Each of the next two answers for one claim: the wait, the count, and whether it hit its limit.
-local function budget(op, rule, row)
+local function budget(op, rule, row, cost)
   local bucket = rule.rows[row]
   if (bucket[1] or 0) <= now then bucket = { now + rule.windowMs, 0 } end
-  local hitLimit = bucket[2] >= rule.max
-  if op == "spend" and not hitLimit then
-    bucket[2], rule.rows[row], rule.changed[row] = bucket[2] + 1, bucket, true
+  local hitLimit = bucket[2] + (tonumber(cost) or 1) > rule.max
+  if op == "spend" then
+    bucket[2], rule.rows[row], rule.changed[row] = bucket[2] + (hitLimit and 0 or cost), bucket, true
   elseif op == "clear" then
     rule.rows[row], rule.changed[row] = {}, true
   end

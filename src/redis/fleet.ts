@@ -31,14 +31,6 @@ export class RedisFleet implements Fleet {
     return new RedisStore(this.client, this.#announcements, memory);
   }
 
-  announce(message: string): Promise<void> {
-    return this.#announcements.send({ unlock: message });
-  }
-
-  onAnnouncement(listener: (message: string) => void): void {
-    this.#announcements.listen((announcement) => "unlock" in announcement && listener(String(announcement.unlock)));
-  }
-
   async close(): Promise<void> {
     this.#announcements.stop();
     this.client.close();

@@ -1,6 +1,6 @@
 import { neverThrowing } from "../common/callbacks.ts";
 import { messageOf } from "../common/text.ts";
-import { type AuthLimiter, type AuthLimiterOptions, buildAuthLimiter } from "../library/auth-limiter.ts";
+import { type AuthLimiter, buildAuthLimiter } from "../library/auth-limiter.ts";
 import {
   type BudgetOptions,
   buildBudget,
@@ -9,7 +9,7 @@ import {
   type KeyedLockout,
   type LockoutOptions,
 } from "../library/mechanisms.ts";
-import { checkName } from "../library/options.ts";
+import { type AuthLimiterOptions, checkName, checkRedis } from "../library/options.ts";
 import { nameInUse, reserveName } from "../library/redis-names.ts";
 import type { Asynchronous } from "../library/results.ts";
 import type { SharedState } from "../limits/shared-state.ts";
@@ -66,7 +66,7 @@ export function createAuthLimiter({
   name,
   ...options
 }: AuthLimiterOptions & Shared & Partial<Named>): Asynchronous<AuthLimiter> {
-  const limiter = buildAuthLimiter(options, connected(redis), name === undefined ? name : checkName(name));
+  const limiter = buildAuthLimiter(options, checkRedis(redis), name === undefined ? name : checkName(name));
   // Not an error, as it is for wardens: two limiters that count together on purpose are a documented use.
   if (!reserveName(redis, "auth limiter", name) && name === undefined)
     process.emitWarning(nameInUse("auth limiter", name), "gatewarden");
@@ -80,7 +80,7 @@ export function createAuthLimiter({
  * const pins = createLockout({ redis, name: "pins", maxAttempts: 3, windowMs: 3_600_000, lockoutMs: 900_000 });
  */
 export function createLockout({ redis, name, ...options }: LockoutOptions & Named): Asynchronous<KeyedLockout> {
-  return asynchronous(buildLockout(options, { state: connected(redis), name: checkName(name) }));
+  return asynchronous(buildLockout(options, { state: checkRedis(redis), name: checkName(name) }));
 }
 
 /**
@@ -90,7 +90,7 @@ export function createLockout({ redis, name, ...options }: LockoutOptions & Name
  * const mails = createBudget({ redis, name: "mails", maxRequests: 5, windowMs: 86_400_000 });
  */
 export function createBudget({ redis, name, ...options }: BudgetOptions & Named): Asynchronous<KeyedBudget> {
-  return asynchronous(buildBudget(options, { state: connected(redis), name: checkName(name) }));
+  return asynchronous(buildBudget(options, { state: checkRedis(redis), name: checkName(name) }));
 }
 
 /** Makes every method return a promise, also when it could answer, or throw, without asking Redis. */
@@ -109,11 +109,6 @@ function asynchronous<Limiter extends Record<string, (...args: never[]) => unkno
   return Object.fromEntries(
     Object.entries(limiter).map(([name, method]) => [name, promising(method)]),
   ) as Asynchronous<Limiter>;
-}
-
-function connected(redis: Redis): Redis {
-  if (typeof redis?.storeFor !== "function") throw new TypeError("redis must be what connectRedis resolved to");
-  return redis;
 }
 
 function warn(error: unknown): void {

@@ -1,19 +1,23 @@
+import { Selection } from "../guard/selection.ts";
 import { Budget } from "../limits/budget.ts";
 import type { Inspection } from "../limits/inspection.ts";
-import type { Key, KeySelector } from "../limits/key.ts";
+import type { Key, KeySelector, KeySet } from "../limits/key.ts";
+import { KnownClients } from "../limits/known-clients.ts";
 import { type KeyState, type Listing, type Paging, pageOf } from "../limits/listing.ts";
 import type { Lockout } from "../limits/lockout.ts";
 import type { MemoryStore } from "../limits/memory-store.ts";
+import type { Limit } from "../limits/store.ts";
 import type { Announcements } from "./announcements.ts";
 import type { Answer, Operation } from "./batch.ts";
 import type { RedisClient } from "./client.ts";
 import { fieldOf, keyOf, tableKeys } from "./keys.ts";
+import { forget } from "./known.ts";
 
 /** How many counting keys of a table are read for a listing, so that a full one does not hold Redis up. */
 const LISTED_KEYS = 1000;
 const STEP = 500;
 
-type Limit = Lockout | Budget;
+type Counted = Lockout | Budget;
 
 /** Lists and clears the limits of the whole fleet, or during an outage those of this process. */
 export class RedisInspection implements Inspection {
@@ -29,10 +33,9 @@ export class RedisInspection implements Inspection {
     client.onRecovery(() => {
       this.#hadOutage = true;
     });
-    announcements.listen((announcement) => {
-      if ("limit" in announcement)
-        for (const limit of memory.named(announcement.limit))
-          this.#memory.clear(limit, keyOf(String(announcement.field)));
+    announcements.listen(({ limit: name, field, criteria }) => {
+      const selector = field === undefined ? new Selection(criteria) : keyOf(field);
+      for (const limit of memory.named(name)) this.#memory.clear(limit, selector);
     });
   }
 
@@ -79,23 +82,26 @@ export class RedisInspection implements Inspection {
     return (await this.#list(lockout, page, lockout.nearLock)) ?? this.#memory.listNearLocks(lockout, page);
   }
 
-  async listBuckets(budget: Budget, page: Paging, test?: (key: Key) => boolean): Promise<Listing> {
+  async listBuckets(budget: Budget, page: Paging, test?: KeySet): Promise<Listing> {
     return (await this.#list(budget, page, 1, test)) ?? this.#memory.listBuckets(budget, page, test);
   }
 
   async clear(limit: Limit, selector: KeySelector): Promise<Key[]> {
-    const wasLimited = ({ hitLimit, waitMs }: Answer) => (limit instanceof Budget ? hitLimit : waitMs > 0);
-    const keys =
-      typeof selector === "function" ? await this.#scan(limit, ["HSCAN", "HSCAN", "ZSCAN"], selector) : [selector];
-    const shared = (await this.#ask("clear", limit, keys)).filter(wasLimited).map(({ key }) => key);
+    const shared = await this.#clearShared(limit, selector);
     const lifted = new Map([...shared, ...this.#memory.clear(limit, selector)].map((key) => [fieldOf(key), key]));
-    // A function cannot be sent to other processes, so the caller announces such an unlock itself, as a range or "all".
-    if (typeof selector !== "function" && lifted.size > 0)
-      await this.#announcements.send({ limit: limit.rule.name, field: fieldOf(selector) });
+    const what = "has" in selector ? { criteria: (selector as Selection).criteria } : { field: fieldOf(selector) };
+    await this.#announcements.send({ limit: limit.rule.name, ...what });
     return [...lifted.values()];
   }
 
-  async #list(limit: Limit, page: Paging, atLeast: number, test?: (key: Key) => boolean): Promise<Listing | undefined> {
+  async #clearShared(limit: Limit, selector: KeySelector): Promise<Key[]> {
+    if (limit instanceof KnownClients) return forget(this.#client, limit, selector as Key).then(() => []);
+    const wasLimited = ({ hitLimit, waitMs }: Answer) => (limit instanceof Budget ? hitLimit : waitMs > 0);
+    const keys = "has" in selector ? await this.#scan(limit, ["HSCAN", "HSCAN", "ZSCAN"], selector) : [selector];
+    return (await this.#ask("clear", limit, keys)).filter(wasLimited).map(({ key }) => key);
+  }
+
+  async #list(limit: Counted, page: Paging, atLeast: number, test?: KeySet): Promise<Listing | undefined> {
     const hashes = tableKeys(this.#client.namespace, limit.rule.name).slice(0, 2);
     const [young, old] = await Promise.all(hashes.map((hash) => this.#client.command<number>(["HLEN", hash])));
     if (young === undefined || old === undefined) return undefined;
@@ -108,12 +114,7 @@ export class RedisInspection implements Inspection {
   }
 
   /** Walks a table's Redis keys in steps, each with its own command, and returns the keys that pass `test`. */
-  async #scan(
-    limit: Limit,
-    commands: string[],
-    test?: (key: Key) => boolean,
-    atMost = Number.POSITIVE_INFINITY,
-  ): Promise<Key[]> {
+  async #scan(limit: Counted, commands: string[], test?: KeySet, atMost = Number.POSITIVE_INFINITY): Promise<Key[]> {
     const found = new Map<string, Key>();
     const names = tableKeys(this.#client.namespace, limit.rule.name);
     for (const [index, command] of commands.entries()) {
@@ -129,7 +130,7 @@ export class RedisInspection implements Inspection {
           ])) ?? [];
         for (const field of pairs.filter((_, at) => at % 2 === 0)) {
           const key = keyOf(field);
-          if (test?.(key) ?? true) found.set(field, key);
+          if (test?.has(key) ?? true) found.set(field, key);
         }
         cursor = next;
       } while (cursor !== "0" && found.size < atMost);
@@ -138,7 +139,7 @@ export class RedisInspection implements Inspection {
   }
 
   /** Runs one operation on many keys, a few hundred at a time, so that logins do not wait behind the whole of it. */
-  async #ask(operation: Operation, limit: Limit, keys: readonly Key[]): Promise<(KeyState & Answer)[]> {
+  async #ask(operation: Operation, limit: Counted, keys: readonly Key[]): Promise<(KeyState & Answer)[]> {
     const results: (KeyState & Answer)[] = [];
     for (let from = 0; from < keys.length; from += STEP) {
       const step = keys.slice(from, from + STEP);

@@ -2,9 +2,10 @@ import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Eventually } from "../common/eventually.ts";
 import type { Budget } from "../limits/budget.ts";
-import { type Allowed, BUSY, type BudgetDecision } from "../limits/decision.ts";
+import { type Allowed, BUSY, type Spending, spending } from "../limits/decision.ts";
 import type { Departure } from "../limits/departure.ts";
 import type { Key } from "../limits/key.ts";
+import type { KnownAs } from "../limits/known-clients.ts";
 import type { MemoryStore } from "../limits/memory-store.ts";
 import type { Claim, Locked, Refusal, Slot, Store, Verdict } from "../limits/store.ts";
 import { VERIFY_TIMEOUT_MS } from "../limits/verify.ts";
@@ -12,6 +13,7 @@ import type { Announcements } from "./announcements.ts";
 import { type Answer, LEASE_MS } from "./batch.ts";
 import type { RedisClient } from "./client.ts";
 import { RedisInspection } from "./inspection.ts";
+import { recall, remember } from "./known.ts";
 import { PendingWrites } from "./pending-writes.ts";
 
 const LONGEST_PAUSE_MS = 40;
@@ -45,6 +47,36 @@ export class RedisStore implements Store {
   }
 
   check<C extends Claim>(claims: readonly C[]): Eventually<Allowed | Locked<C>> {
+    return this.#withoutVoid(claims, (standing) => this.#check(standing));
+  }
+
+  takeSlot<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Slot<C> | Refusal<C>> {
+    return this.#withoutVoid(claims, (standing) => this.#takeSlot(standing, departure));
+  }
+
+  remember(knownAs: KnownAs): void {
+    this.#memory.remember(knownAs);
+    void remember(this.#client, knownAs);
+  }
+
+  /** Drops the claim that spares known clients, if another process knows this one. */
+  #withoutVoid<C extends Claim, Result>(
+    claims: readonly C[],
+    decide: (claims: readonly C[]) => Eventually<Result>,
+  ): Eventually<Result | Locked<C>> {
+    const knownAs = claims.at(-1)?.unless;
+    if (!knownAs) return decide(claims);
+    const others = claims.slice(0, -1);
+    return (
+      this.#memory.longestLock(others) ??
+      recall(this.#client, knownAs).then((lifeMs) => {
+        if (lifeMs > 0) this.#memory.remember(knownAs, lifeMs);
+        return decide(lifeMs > 0 ? others : claims);
+      })
+    );
+  }
+
+  #check<C extends Claim>(claims: readonly C[]): Eventually<Allowed | Locked<C>> {
     return (
       this.#memory.longestLock(claims) ??
       this.#client.decide("check", claims).then((answers) => {
@@ -65,7 +97,7 @@ export class RedisStore implements Store {
       .then((answers) => this.#countHereToo(claims, answers, () => this.#memory.fail(claims)));
   }
 
-  takeSlot<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Slot<C> | Refusal<C>> {
+  #takeSlot<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Slot<C> | Refusal<C>> {
     const entry = this.#memory.takeSlot(claims, departure);
     if (claims.length === 0 || !(entry instanceof Promise || entry.allowed)) return entry;
     return Promise.resolve(entry).then((localSlot) =>
@@ -73,16 +105,15 @@ export class RedisStore implements Store {
     );
   }
 
-  spend(budget: Budget, key: Key): Eventually<BudgetDecision> {
+  spend(budget: Budget, key: Key, cost: number): Eventually<Spending> {
     const memory = this.#memory;
-    if (budget.waitMs(key, memory.clock.now()) > 0) return memory.spend(budget, key);
-    return this.#client.decide("spend", [{ lockout: budget, key }]).then((answers) => {
+    if (budget.waitMs(key, memory.clock.now()) > 0) return memory.spend(budget, key, cost);
+    return this.#client.decide("spend", [{ lockout: budget, key, cost }]).then((answers) => {
       const answer = answers?.[0];
-      if (!answer) return memory.spend(budget, key);
+      if (!answer) return memory.spend(budget, key, cost);
       memory.schedulePrune();
       budget.adopt(key, memory.clock.now(), answer.used, answer.waitMs);
-      if (answer.hitLimit) return { allowed: false, reason: "exhausted", retryAfterMs: answer.waitMs };
-      return { allowed: true, remaining: budget.rule.maxRequests - answer.used };
+      return spending(!answer.hitLimit, Math.max(0, budget.rule.maxRequests - answer.used), answer.waitMs);
     });
   }
 

@@ -56,6 +56,9 @@ const authLocked = keptForASecond((headers) =>
   problem(429, "rate_limited", "Too many failed authentication attempts. Please try again later.", headers),
 );
 const hookLocked = keptForASecond((headers) => text(429, "Too Many Requests", headers));
+export const limitFailure = keptForASecond((headers) =>
+  problem(429, "rate_limited", "Too many requests. Please try again later.", headers),
+);
 const busy = keptForASecond((headers) => problem(503, "unavailable", BUSY_MESSAGE, headers));
 
 export const UNAUTHORIZED = problem(401, "unauthorized", "Unauthorized");
@@ -98,6 +101,10 @@ export function loginFailure(failure: Failure): HttpAnswer {
 export function hookFailure(failure: Failure): HttpAnswer {
   if (failure.reason === "wrong") return HOOK_UNAUTHORIZED;
   return (failure.reason === "busy" ? busy : hookLocked)(failure.retryAfterMs);
+}
+
+export function withBearerChallenge({ status, ownHeaders, body }: HttpAnswer): HttpAnswer {
+  return answer(status, ownHeaders["Content-Type"] ?? TEXT_TYPE, body, { "WWW-Authenticate": "Bearer" });
 }
 
 export function writeFailure(method: string, retryAfterMs: number): HttpAnswer {

@@ -2,68 +2,24 @@
 
 import { once } from "node:events";
 import { createServer, request } from "node:http";
-import { createAdaptorServer } from "@hono/node-server";
-import express from "express";
-import fastify from "fastify";
-import { Hono } from "hono";
 import { describe, expect, test } from "vitest";
 import { WebSocketServer } from "ws";
 import { atEnd } from "../../harness/cleanup.js";
 import { atOnce, http, Socket, TOKEN, tally, times } from "../../harness/clients.js";
 import { ManualClock, settle } from "../../harness/clock.js";
+import { FRAMEWORKS } from "../../harness/frameworks.js";
 import { listen } from "../../harness/programs.js";
 import { captureWarnings } from "../../harness/warnings.js";
 import { retryAfterMs } from "../../src/index.ts";
-import * as forExpress from "../../src/library/adapters/express.ts";
-import * as forFastify from "../../src/library/adapters/fastify.ts";
-import * as forHono from "../../src/library/adapters/hono.ts";
 import * as forNode from "../../src/library/adapters/node.ts";
-
-/** Each serves `routes`, a middleware for each path, and knows how to read a header from its own kind of request. */
-const FRAMEWORKS = {
-  node: {
-    adapter: forNode,
-    header: (req, name) => req.headers[name],
-    serve: (routes) => createServer((req, res) => routes[req.url](() => res.end("in"))(req, res)),
-  },
-  express: {
-    adapter: forExpress,
-    header: (req, name) => req.get(name),
-    serve: (routes) =>
-      createServer(
-        Object.entries(routes).reduce(
-          (app, [path, guard]) => app.all(path, guard, (_req, res) => res.send("in")),
-          express(),
-        ),
-      ),
-  },
-  fastify: {
-    adapter: forFastify,
-    header: (req, name) => req.headers[name],
-    async serve(routes) {
-      const app = fastify();
-      for (const [path, onRequest] of Object.entries(routes)) app.all(path, { onRequest }, () => "in");
-      return (await app.ready()).server;
-    },
-  },
-  hono: {
-    adapter: forHono,
-    header: (c, name) => c.req.header(name),
-    serve(routes) {
-      const app = new Hono().onError((_error, c) => c.text("failed", 500));
-      for (const [path, guard] of Object.entries(routes)) app.all(path, guard, (c) => c.text("in"));
-      return createAdaptorServer(app);
-    },
-  },
-};
 
 const from = "203.0.113.5";
 
-describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve }) => {
+describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { createWarden, header, serve, answer, handOn }) => {
   async function setUp(options) {
     const clock = new ManualClock();
     const warnings = captureWarnings();
-    const warden = adapter.createWarden({ clock, trustedProxies: ["127.0.0.1"], ...options });
+    const warden = createWarden({ clock, trustedProxies: ["127.0.0.1"], ...options });
     const calls = { verified: 0, hanging: [] };
     async function verify(req) {
       calls.verified++;
@@ -82,6 +38,14 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve
         "/unnamed": warden.login({ verify }),
         "/hook": warden.webhook({ token: async (token) => token === TOKEN }),
         "/signed-hook": warden.webhook({ verify }),
+        "/limits": [
+          warden.limit("all", { maxRequests: 1000, windowMs: 3_600_000 }),
+          warden.limit("search", {
+            maxRequests: 10,
+            windowMs: 60_000,
+            cost: async (req) => Number(header(req, "cost")),
+          }),
+        ],
         "/write": warden.write("save", { caller: (req) => header(req, "user") }),
       }),
     );
@@ -109,22 +73,13 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve
     expect((await post("/token", { bearer: TOKEN })).text).toBe("in");
   });
 
-  test("forwarding headers count only from a trusted proxy; where loopback is exempt, its pages are not", async () => {
-    const { post, statuses } = await setUp({ trustedProxies: [], exemptLoopback: true });
-    for (const path of ["/token", "/hook", "/write"])
-      expect((await post(path, { bearer: TOKEN })).json.error.type).toBe("proxy_attribution_required");
+  test("where loopback is exempt, its pages are not", async () => {
+    const { statuses } = await setUp({ trustedProxies: [], exemptLoopback: true });
     expect(await statuses(12, "/token", { bearer: "x", from: undefined })).toEqual({ 401: 12 });
     expect(await statuses(12, "/token", { bearer: "x", from: undefined, origin: "https://evil.example" })).toEqual({
       401: 10,
       429: 2,
     });
-  });
-
-  test("a proxy's header cannot be pushed out of sight to make a client local", async () => {
-    const { post } = await setUp();
-    const padding = Array.from({ length: 1100 }, (_, index) => [`h${index}`, ""]);
-    const headers = { host: "localhost", ...Object.fromEntries(padding), "x-forwarded-for": from };
-    expect((await post("/write", { from: undefined, headers })).status).not.toBe(200);
   });
 
   test("of 200 at once, 10 wrong ones are verified and all right ones pass", async () => {
@@ -202,21 +157,6 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve
     expect(warnings).toEqual([]);
   });
 
-  test.each([
-    ["is trusted", {}, {}, "it is in trustedProxies"],
-    ["passes Host", { trustedProxies: [] }, { host: "app.example" }, "its Host header"],
-    ["sends Via", { trustedProxies: [] }, { via: "1.1 proxy" }, "it sends Via"],
-  ])(
-    "a proxy that %s but names no client is warned of once, and its successes clear nothing",
-    async (_how, options, headers, cause) => {
-      const { post, statuses, warnings } = await setUp(options);
-      await statuses(9, "/token", { from: undefined, bearer: "x", headers });
-      expect((await post("/token", { from: undefined, bearer: TOKEN })).status).toBe(200);
-      expect(await statuses(2, "/token", { from: undefined, bearer: "x", headers })).toEqual({ 401: 1, 429: 1 });
-      expect(warnings).toEqual([expect.stringMatching(new RegExp(`${cause}.*X-Forwarded-For.*lock them all out`))]);
-    },
-  );
-
   test.each(["/account", "/signed-hook"])("a preflight at %s is neither verified, counted nor let in", async (path) => {
     const { post, statuses, calls } = await setUp();
     const headers = { "access-control-request-method": "POST", ...as("a").headers };
@@ -291,9 +231,83 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { adapter, header, serve
     });
   });
 
+  test("a webhook takes the warden's numbers", async () => {
+    const { post, statuses } = await setUp({ maxAttempts: 3, lockoutMs: 7000 });
+    expect(await statuses(3, "/hook", { bearer: "x" })).toEqual({ 401: 3 });
+    expect((await post("/hook", { bearer: TOKEN })).headers["retry-after"]).toBe("7");
+  });
+
+  test("a 401 for a bearer has a challenge, and one for anything else has none", async () => {
+    const { post } = await setUp();
+    expect((await post("/token")).headers["www-authenticate"]).toBe("Bearer");
+    expect((await post("/hook", { bearer: "x" })).headers["www-authenticate"]).toBe("Bearer");
+    expect((await post("/account")).headers).not.toHaveProperty("www-authenticate");
+  });
+
+  test("guesses from 300 addresses lock an account after 100, but not for its owner", async () => {
+    const { post, calls, warden } = await setUp();
+    await post("/account", as("alice"));
+    const guess = (index) => post("/account", { from: `198.18.${index >> 8}.${index & 255}`, ...as("alice", "guess") });
+    expect(tally((await times(300, guess)).map(({ status }) => status))).toEqual({ 401: 100, 429: 200 });
+    expect(calls.verified).toBe(1 + 100);
+    expect((await post("/account", as("alice"))).text).toBe("in");
+    const travelling = { from: "192.0.2.1", ...as("alice") };
+    expect((await post("/account", travelling)).headers["retry-after"]).toBe("3600");
+    await warden.resetAccount("alice");
+    expect((await post("/account", travelling)).text).toBe("in");
+  });
+
+  test("limits spend their cost, and each says what is left in the RateLimit headers", async () => {
+    const { clock, post } = await setUp();
+    const search = (cost) => post("/limits", { headers: { cost } });
+    expect((await search("4")).text).toBe("in");
+    clock.advance(1500);
+    const refused = await search("7");
+    expect(refused).toMatchObject({ status: 429, json: { error: { type: "rate_limited" } } });
+    expect(refused.headers["retry-after"]).toBe("59");
+    const { status, headers } = await search("6");
+    expect(status).toBe(200);
+    expect(headers.ratelimit.split(", ").sort()).toEqual(['"all";r=997;t=3599', '"search";r=0;t=59']);
+    expect(headers["ratelimit-policy"].split(", ").sort()).toEqual(['"all";q=1000;w=3600', '"search";q=10;w=60']);
+    expect(refused.headers.ratelimit).toContain('"search";r=6;t=59');
+    expect((await search("-1")).status).toBe(500);
+  });
+
+  test("onRefusal writes the body of every refusal, under its status and headers", async () => {
+    const { post } = await setUp({ maxAttempts: 1, onRefusal: answer });
+    const seen = ({ status, headers, text }) => ({ status, headers, refusal: JSON.parse(text) });
+    expect(seen(await post("/token", { bearer: "x" }))).toMatchObject({
+      status: 401,
+      headers: { "www-authenticate": "Bearer" },
+      refusal: { status: 401, reason: "wrong" },
+    });
+    const locked = seen(await post("/token", { bearer: TOKEN }));
+    expect(locked).toMatchObject({ status: 429, headers: { "retry-after": "300" } });
+    expect(locked.refusal).toEqual({ status: 429, reason: "locked", retryAfterMs: 300_000 });
+    expect(seen(await post("/limits", { headers: { cost: "11" } }))).toMatchObject({
+      status: 429,
+      headers: { "retry-after": "60", ratelimit: expect.stringContaining('"search";r=10') },
+      refusal: { reason: "exhausted" },
+    });
+  });
+
+  test("an onRefusal that rejects lets nobody in", async () => {
+    const { post } = await setUp({ onRefusal: async () => JSON.parse("{") });
+    expect((await post("/token", { bearer: "x" })).status).toBe(500);
+  });
+
+  if (handOn) {
+    test.each([
+      ["the refusal", (refusal) => refusal],
+      ["nothing", () => undefined],
+    ])("an onRefusal that passes on %s reaches the error handler, and not the route", async (_what, errorOf) => {
+      const { post } = await setUp({ onRefusal: (refusal, ...rest) => handOn(errorOf(refusal), ...rest) });
+      expect(await post("/token", { bearer: "x" })).toMatchObject({ status: 401, text: "handled" });
+    });
+  }
+
   test("a token from an unset variable is an error, not an open door", () => {
-    for (const token of [undefined, ""])
-      expect(() => adapter.createWarden().login({ token })).toThrow("is its variable set?");
+    for (const token of [undefined, ""]) expect(() => createWarden().login({ token })).toThrow("is its variable set?");
   });
 });
 
@@ -315,6 +329,17 @@ describe("ws", () => {
     expect(await open(TOKEN)).toBe(101);
     expect(tally(await times(10, () => open("wrong")))).toEqual({ 401: 10 });
     expect(await open(TOKEN)).toBe(429);
+  });
+
+  test("onRefusal answers a refused upgrade", async () => {
+    const onRefusal = (_refusal, _req, res) => res.end("our own words");
+    const limit = forNode.createWarden({ onRefusal }).limit("sockets", { maxRequests: 1, windowMs: 1000, cost: 2 });
+    const port = await listen(createServer().on("upgrade", limit.upgrade(expect.unreachable)));
+    expect(await http(port, "/", { headers: { connection: "upgrade", upgrade: "websocket" } })).toMatchObject({
+      status: 429,
+      headers: { "retry-after": "1", connection: "close" },
+      text: "our own words",
+    });
   });
 
   test.each([

@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { atEnd } from "../../harness/cleanup.js";
 import { tally, times } from "../../harness/clients.js";
 import { REDIS, startRedis } from "../../harness/redis.js";
+import { statusesOf, statusOf, wardenWithLogins } from "../../harness/warden.js";
 import { captureWarnings } from "../../harness/warnings.js";
 import { createWarden } from "../../src/library/adapters/express.ts";
 import { connectRedis, createAuthLimiter } from "../../src/redis/index.ts";
@@ -23,16 +24,7 @@ const CHECKS = {
 };
 
 /** The status with which a middleware answers a bearer. */
-function call(middleware, bearer) {
-  const req = {
-    method: "POST",
-    socket: { remoteAddress: "203.0.113.5" },
-    headers: { authorization: `Bearer ${bearer}` },
-  };
-  return new Promise((resolve) =>
-    middleware(req, { writeHead: (status) => ({ end: () => resolve(status) }) }, () => resolve(200)),
-  );
-}
+const call = (middleware, bearer) => statusOf(middleware, { headers: { authorization: `Bearer ${bearer}` } });
 
 describe.skipIf(!REDIS)("Redis: wardens", () => {
   async function processes(count, options) {
@@ -81,10 +73,29 @@ describe.skipIf(!REDIS)("Redis: wardens", () => {
       const [, there] = CHECKS[name]().reverse().map(two.login);
       await times(9, () => call(here, "typo"));
       expect(await call(there, "password")).toBe(200);
-      await expect.poll(() => server.command("KEYS", "*:young")).toEqual([]);
+      await expect.poll(() => server.command("KEYS", "*:client:young")).toEqual([]);
       expect(tally(await times(10, () => call(here, "typo")))).toEqual({ 401: 10 });
     },
   );
+
+  test("share an account's lock and who it knows, and resetAccount reaches them all; Redis sees no account", async () => {
+    const { server, connections } = await processes(2);
+    const [one, two] = connections.map((redis) => wardenWithLogins({ redis }));
+    const owner = { user: "alice", isRight: true };
+    const lockAccount = () => statusesOf(101, two.password, (index) => ({ user: "alice", peer: `198.18.0.${index}` }));
+    await statusOf(one.password, owner);
+    await statusOf(one.warden.limit("mails", { maxRequests: 1, windowMs: 60_000, key: () => "alice" }));
+    expect(await lockAccount()).toEqual({ 401: 100, 429: 1 });
+    expect(await statusOf(two.password, owner)).toBe(200);
+    expect(await statusOf(one.password, { ...owner, peer: "192.0.2.1" })).toBe(429);
+    for (const key of await server.command("KEYS", "*"))
+      expect(key + (await server.command("DUMP", key))).not.toContain("alice");
+
+    await one.warden.resetAccount("alice");
+    await expect.poll(() => statusOf(two.password, { ...owner, peer: "192.0.2.1" })).toBe(200);
+    await lockAccount();
+    await expect.poll(() => statusOf(two.password, owner)).toBe(429);
+  });
 
   test("ask for a name where two could be confused", async () => {
     const warnings = captureWarnings();
@@ -94,7 +105,7 @@ describe.skipIf(!REDIS)("Redis: wardens", () => {
     const named = createWarden({ redis, name: "otp" });
     expect(() => createWarden({ redis, name: "otp" })).toThrow('another warden named "otp"');
     CHECKS["verifiers from one factory"]().map(named.login);
-    expect(warnings).toEqual([expect.stringContaining("a warden of its own, with a name")]);
+    expect(warnings).toEqual([expect.stringContaining("Give each check a name")]);
   });
 
   test("auth limiters can be named too, and a second without a name is warned of", async () => {

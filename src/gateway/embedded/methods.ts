@@ -52,8 +52,8 @@ export class Dispatcher {
     this.#methods = methods;
     // The budgets are created now, so that `status` lists their buckets even if only other gateways have spent from
     // them.
-    for (const name of WRITE_METHODS.keys()) this.#context.guard.budget(name);
-    for (const [name, { write }] of methods) if (write) this.#context.guard.budget(name);
+    for (const name of WRITE_METHODS.keys()) this.#context.guard.writeBudget(name);
+    for (const [name, { write }] of methods) if (write) this.#context.guard.writeBudget(name);
   }
 
   /** Never throws or rejects. */

@@ -150,9 +150,9 @@ function countEntry({ rule }: Lockout<Rule>, { key, used }: KeyState): CountEntr
   };
 }
 
-function bucketEntry([method, budget]: readonly [string, Budget], { key, used, waitMs }: KeyState): BucketEntry {
+function bucketEntry([name, budget]: readonly [string, Budget], { key, used, waitMs }: KeyState): BucketEntry {
   return {
-    method,
+    method: name.replace(/^write:/, ""),
     key: labelOf(key),
     used,
     maxRequests: budget.rule.maxRequests,

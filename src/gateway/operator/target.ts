@@ -1,9 +1,10 @@
 import type { RuleClaim } from "../../guard/rule.ts";
 import type { Scope } from "../../guard/scope.ts";
+import { Selection } from "../../guard/selection.ts";
 import { formatAddress, networkOf, parseAddress } from "../../identity/address.ts";
 import { type Client, clientFromKey, namedClient, PAGE_PREFIX } from "../../identity/client.ts";
-import { contains, parseRange, type Range } from "../../identity/range.ts";
-import { type Key, textKey } from "../../limits/key.ts";
+import { parseRange, type Range } from "../../identity/range.ts";
+import { textKey } from "../../limits/key.ts";
 import { invalidRequest, RpcError } from "../../wire/errors.ts";
 
 export const ALL = "*";
@@ -49,17 +50,13 @@ export function claimsOn(scope: Scope, target: Target): readonly Pick<RuleClaim,
   if (client.name !== undefined && client.origin === undefined)
     return scope.lockouts.map((lockout) => ({ lockout, key: textKey(label) }));
   if (client.name !== undefined && scope.name === "webhook") return [];
-  return scope.claimsOf(client).filter(({ lockout }) => lockout.rule.kind !== "global" || !scope.hasLoggedIn(client));
+  return scope.claimsOf(client);
 }
 
 /** Picks a target's write buckets, whose keys are an address or `device@address`. */
-export function bucketsOf(target: Target): (key: Key) => boolean {
-  if (target.kind === "all") return () => true;
-  if (target.kind === "client" && target.client.name !== undefined)
-    return (key) => key.text?.startsWith(`${target.label}@`) ?? false;
-  const range = target.kind === "range" ? target.range : { base: target.client.address, bits: 128 };
-  return (key) => {
-    const address = key.text === undefined ? key : parseAddress(key.text.slice(key.text.indexOf("@") + 1));
-    return address !== undefined && contains(range, address);
-  };
+export function bucketsOf(target: Target): Selection {
+  if (target.kind === "all") return new Selection();
+  if (target.kind === "range") return new Selection({ range: target.range });
+  const { name, address } = target.client;
+  return new Selection(name === undefined ? { range: { base: address, bits: 128 } } : { owner: target.label });
 }

@@ -2,14 +2,13 @@ import type { Guard } from "../../guard/guard.ts";
 import { SCOPES } from "../../guard/policy.ts";
 import { labelOf, type Rule } from "../../guard/rule.ts";
 import { EVERYONE, type Scope } from "../../guard/scope.ts";
+import { Selection } from "../../guard/selection.ts";
 import { isIPv4 } from "../../identity/address.ts";
-import { contains } from "../../identity/range.ts";
 import type { KeySelector } from "../../limits/key.ts";
 import type { Lockout } from "../../limits/lockout.ts";
-import type { Store } from "../../limits/store.ts";
 import { type OperatorContext, upstreamLockOf } from "./inspector.ts";
 import type { Unlocked } from "./reports.ts";
-import { bucketsOf, claimsOn, parseTarget, type Target } from "./target.ts";
+import { bucketsOf, claimsOn, type Target } from "./target.ts";
 
 const ENTRIES_LISTED = 50;
 
@@ -24,9 +23,10 @@ export async function unlock(operator: OperatorContext, target: Target, by: stri
   const isLetPast =
     claimsOn(secret, target).some(({ lockout, key }) => lockout === global && key === EVERYONE) &&
     (await isHeldByGlobal());
-  const lifted = await lift(guard, guard.store, target);
+  const lifted = await lift(guard, target);
+  const knownAs = target.kind === "client" ? secret.knownAs(target.client) : undefined;
+  if (knownAs) guard.store.remember(knownAs);
   if (isLetPast) lifted.push({ limit: "shared-secret:global", key: target.label });
-  await fleet?.announce(target.label);
   guard.reporter.emit({ type: "unlock", target: target.label, by, released: lifted.length });
   return {
     target: target.label,
@@ -38,12 +38,8 @@ export async function unlock(operator: OperatorContext, target: Target, by: stri
   };
 }
 
-/** Applies another gateway's unlock to this process's memory. That gateway has already cleared Redis. */
-export async function followUnlock(guard: Guard, label: string): Promise<void> {
-  await lift(guard, guard.memory, parseTarget(label));
-}
-
-async function lift(guard: Guard, { inspection }: Store, target: Target) {
+async function lift(guard: Guard, target: Target) {
+  const { inspection } = guard.store;
   const locks = SCOPES.flatMap((name) => locksOn(guard.scope(name), target)).map(async ({ lockout, key: selector }) =>
     (await inspection.clear(lockout, selector)).map((key) => ({
       limit: lockout.rule.name,
@@ -58,16 +54,15 @@ async function lift(guard: Guard, { inspection }: Store, target: Target) {
 
 /** Which keys to clear in each of a scope's lockouts. */
 function locksOn(scope: Scope, target: Target): readonly { lockout: Lockout<Rule>; key: KeySelector }[] {
-  if (target.kind === "all") return scope.lockouts.map((lockout) => ({ lockout, key: () => true }));
+  if (target.kind === "all") return scope.lockouts.map((lockout) => ({ lockout, key: new Selection() }));
   if (target.kind === "range") {
     const { base, bits } = target.range;
     return scope.lockouts.map((lockout) => {
       // A network's lock goes if any of the network is in the range.
       const range = { base, bits: lockout.rule.kind === "group" && !isIPv4(base) ? Math.min(bits, 64) : bits };
-      return { lockout, key: (key) => key.text === undefined && contains(range, key) };
+      return { lockout, key: new Selection({ range }) };
     });
   }
-  // The lock on everyone stays for the others; this client is let past it.
-  scope.rememberLogin(target.client);
-  return claimsOn(scope, target);
+  // The lock on everyone stays for the others.
+  return claimsOn(scope, target).filter(({ lockout, key }) => lockout.rule.kind !== "global" || key !== EVERYONE);
 }

@@ -41,7 +41,8 @@ export function asDevice({ context }: Shield, client: Client, deviceId: string):
   if (scope.isExempt(client)) return client;
   const device = namedClient(deviceId, client.address);
   // It has logged in before, so strict mode's lock on newcomers spares it.
-  scope.rememberLogin(device);
+  const knownAs = scope.knownAs(device);
+  if (knownAs) context.guard.memory.remember(knownAs);
   return device;
 }
 

@@ -79,7 +79,7 @@ export class UpstreamSockets {
 
   /** Whether one more socket may be opened now for a client whose credential only the upstream can judge. */
   mayOpenOnRequest(client: Client): boolean {
-    return this.#shield.context.guard.memory.spend(this.#opens, keyOf(client)).allowed;
+    return this.#shield.context.guard.memory.spend(this.#opens, keyOf(client), 1).allowed;
   }
 
   noteWaste(client: Client): void {

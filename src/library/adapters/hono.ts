@@ -1,23 +1,59 @@
 import type { Context, MiddlewareHandler } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
+import type { Eventually } from "../../common/eventually.ts";
+import { DepartureOnClose, departureOnAbort } from "../../limits/departure.ts";
+import { type CoreMiddleware, type Decision, hintsOf, type Refused } from "../middleware.ts";
+import { headOf } from "../request.ts";
 import { WardenCore } from "../warden.ts";
-import type { Warden, WardenOptions } from "../warden-types.ts";
+import type { CommonOptions, Refusal, Warden } from "../warden-types.ts";
+import { withHints } from "./response.ts";
 
-export type { Check, WardenOptions } from "../warden-types.ts";
+export type { Check, LimitOptions, Refusal, WardenEvent } from "../warden-types.ts";
+
+export interface WardenOptions extends CommonOptions<Context> {
+  /** Makes the response to a refusal, whose status is already set, or throws to `app.onError`. */
+  readonly onRefusal?: (refusal: Refusal, c: Context) => Response | undefined | Promise<Response | undefined>;
+}
 
 /**
- * Makes Hono middleware. It needs `@hono/node-server`, which is where the client's socket comes from.
+ * Makes Hono middleware. It finds the client's address on Node's server and on Bun; elsewhere, give `clientAddress`.
  *
  * @example
  * const warden = createWarden();
  * app.post("/login", warden.login({ token: process.env.API_TOKEN }), (c) => c.text("in"));
  */
 export function createWarden(options: WardenOptions = {}): Warden<Context, MiddlewareHandler> {
-  return new WardenCore(options).adapt<Context, MiddlewareHandler>((middleware) => async (c, next) => {
-    const { incoming, outgoing } = c.env ?? {};
-    if (!incoming) throw new Error("gatewarden/hono needs the request's socket; serve the app with @hono/node-server");
-    const answer = middleware(c, incoming, outgoing ?? incoming.socket);
-    const refusal = answer instanceof Promise ? await answer : answer;
-    return refusal ? c.body(refusal.body, refusal.status as ContentfulStatusCode, refusal.ownHeaders) : next();
+  const core = new WardenCore<Context>(options);
+  const { onRefusal } = options;
+
+  async function refuseAsTheAppDoes(c: Context, { refusal, answer }: Refused): Promise<Response> {
+    c.status(answer.status as ContentfulStatusCode);
+    for (const [name, value] of hintsOf(answer)) c.header(name, value);
+    const own = await onRefusal?.(refusal, c);
+    return own ? withHints(own, answer) : refuse(c, { refusal, answer });
+  }
+
+  return core.adapt<MiddlewareHandler>((middleware) => async (c, next) => {
+    const pending = decide(middleware, c);
+    const decision = pending instanceof Promise ? await pending : pending;
+    const { refusal, quota } = decision;
+    if (!quota) return !refusal ? next() : onRefusal ? refuseAsTheAppDoes(c, decision) : refuse(c, decision);
+    if (!refusal) await next();
+    else c.res = onRefusal ? await refuseAsTheAppDoes(c, decision) : refuse(c, decision);
+    // Added afterwards, because a handler that makes its own `Response` would lose them.
+    c.header("RateLimit-Policy", quota.policy, { append: true });
+    c.header("RateLimit", quota.state, { append: true });
+    return undefined;
   });
+}
+
+function decide(middleware: CoreMiddleware<Context>, c: Context): Eventually<Decision> {
+  const { incoming, outgoing, server = c.env } = c.env ?? {};
+  if (incoming) return middleware(c, incoming, new DepartureOnClose(outgoing ?? incoming.socket));
+  const request = c.req.raw;
+  return middleware(c, headOf(request, server?.requestIP?.(request)?.address), departureOnAbort(request.signal));
+}
+
+function refuse(c: Context, { answer }: Refused): Response {
+  return c.body(answer.body, answer.status as ContentfulStatusCode, answer.ownHeaders);
 }

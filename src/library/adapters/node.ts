@@ -1,14 +1,24 @@
-import type { IncomingMessage, ServerResponse } from "node:http";
+import { type IncomingMessage, ServerResponse } from "node:http";
+import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
-import { tokenDigest } from "../../guard/secret.ts";
+import { inspect } from "node:util";
+import { DepartureOnClose } from "../../limits/departure.ts";
 import type { Verifier } from "../../limits/verify.ts";
 import { authRefusal, type ErrorShape, invalidRequest, writeRefusal } from "../../wire/errors.ts";
-import { type HttpAnswer, INTERNAL_ERROR, send, serialize } from "../../wire/http.ts";
-import { type CoreMiddleware, runMiddleware } from "../middleware.ts";
+import { INTERNAL_ERROR, send } from "../../wire/http.ts";
+import { idOf } from "../check-ids.ts";
+import { type Checked, LOGIN } from "../logins.ts";
+import { type CoreMiddleware, type Decision, type Refused, runMiddleware, runOnRefusal } from "../middleware.ts";
 import { WardenCore } from "../warden.ts";
-import type { Warden, WardenOptions } from "../warden-types.ts";
+import type { CommonOptions, Refusal, Warden } from "../warden-types.ts";
+import { addQuota, prepareRefusal } from "./server-response.ts";
 
-export type { Check, WardenOptions } from "../warden-types.ts";
+export type { Check, LimitOptions, Refusal, WardenEvent } from "../warden-types.ts";
+
+export interface WardenOptions extends CommonOptions<IncomingMessage> {
+  /** Answers a refusal, whose status and headers are already set. For an upgrade, `res` writes to its socket. */
+  readonly onRefusal?: (refusal: Refusal, req: IncomingMessage, res: ServerResponse) => unknown;
+}
 
 type RequestListener = (req: IncomingMessage, res: ServerResponse) => unknown;
 type UpgradeListener = (req: IncomingMessage, socket: Duplex, head: Buffer) => unknown;
@@ -24,9 +34,6 @@ export interface Wrapper {
    */
   upgrade(listener: UpgradeListener): UpgradeListener;
 }
-
-type Rest = [ServerResponse] | [Duplex, Buffer];
-type Listener = (req: IncomingMessage, ...rest: Rest) => unknown;
 
 /** A refusal comes with the error to send, in the gateway protocol's form. */
 export type MessageDecision = { readonly allowed: true } | { readonly allowed: false; readonly error: ErrorShape };
@@ -49,8 +56,6 @@ export interface NodeWarden extends Warden<IncomingMessage, Wrapper> {
   writeMessage(req: IncomingMessage, name: string, caller?: string): Promise<MessageDecision>;
 }
 
-const UNKNOWN_CLIENT = { allowed: false, error: invalidRequest("proxy_attribution_required") } as const;
-
 /**
  * Makes wrappers for `node:http` listeners, and checks for `ws` messages.
  *
@@ -59,26 +64,30 @@ const UNKNOWN_CLIENT = { allowed: false, error: invalidRequest("proxy_attributio
  * createServer(login((req, res) => res.end("in"))).listen(3000);
  */
 export function createWarden(options: WardenOptions = {}): NodeWarden {
-  const core = new WardenCore(options);
-  const warden = core.adapt<IncomingMessage, Wrapper>((middleware) => {
-    const wrap = (listener: RequestListener | UpgradeListener) => guarded(middleware, listener as Listener);
-    return Object.assign(wrap, { upgrade: wrap });
-  });
+  const core = new WardenCore<IncomingMessage>(options);
+  const warden = core.adapt<Wrapper>((middleware) =>
+    Object.assign((listener: RequestListener) => guardRequests(middleware, listener, options), {
+      upgrade: (listener: UpgradeListener) => guardUpgrades(middleware, listener, options),
+    }),
+  );
   return {
     ...warden,
     async loginMessage(req, verify, account) {
-      const client = core.identify(req);
-      if (!client) return UNKNOWN_CLIENT;
-      const about = subjectOf(verify, account);
-      const outcome = await core.guard.attempt(core.attemptOf("login", client, req, req.socket, about), verify);
+      const sender = core.clients.identify(req, req);
+      const attempt = core.logins.attemptOf(
+        messageCheck(verify),
+        sender,
+        req,
+        new DepartureOnClose(req.socket),
+        account,
+      );
+      const outcome = await core.guard.attempt(attempt, verify);
       return outcome.allowed
         ? outcome
         : { allowed: false, error: outcome.reason === "wrong" ? invalidRequest("unauthorized") : authRefusal(outcome) };
     },
     async writeMessage(req, name, caller) {
-      const client = core.identify(req);
-      if (!client) return UNKNOWN_CLIENT;
-      const decision = await core.guard.spendWrite(name, client, caller);
+      const decision = await core.limits.spendWrite(name, core.clients.identify(req, req), caller);
       return decision.allowed
         ? { allowed: true }
         : { allowed: false, error: writeRefusal(name, decision.retryAfterMs) };
@@ -88,37 +97,61 @@ export function createWarden(options: WardenOptions = {}): NodeWarden {
 
 /**
  * Each call has a new function, so its source text is what tells a password's check from a one-time code's. Bound
- * functions all have the same text, so their successes clear nothing.
+ * functions all have the same text, so their successes count for nothing.
  */
-function subjectOf(verify: Verifier, account: unknown): string | undefined {
+function messageCheck(verify: Verifier): Checked {
   const source = String(verify);
-  const isNamed = typeof account === "string" || typeof account === "number";
-  return isNamed && !source.endsWith("[native code] }") ? `message:${tokenDigest(source)}:${account}` : undefined;
+  const id = source.endsWith("[native code] }") ? undefined : idOf(`message:${source}`);
+  return { kind: LOGIN, name: "message", id, hasOneSecret: false };
 }
 
-function guarded(middleware: CoreMiddleware<IncomingMessage>, listener: Listener): Listener {
-  return (req, ...rest) => {
-    const [connection] = rest;
-    // Node takes its own error listener off a socket that it hands over for an upgrade.
-    if (!("writeHead" in connection)) connection.on("error", ignore);
-    const fail = (error: Error) => {
-      process.emitWarning(error);
-      refuse(connection, INTERNAL_ERROR);
+type Middleware = CoreMiddleware<IncomingMessage>;
+
+function guardRequests(middleware: Middleware, listener: RequestListener, options: WardenOptions): RequestListener {
+  return (req, res) => {
+    const onDecision = (decision: Decision) => {
+      if (decision.quota) addQuota(res, decision.quota);
+      return decision.refusal ? refuse(decision, req, res, options) : listener(req, res);
     };
-    runMiddleware(
-      middleware,
-      req,
-      req,
-      connection,
-      (refusal) => (refusal ? refuse(connection, refusal) : listener(req, ...rest)),
-      fail,
-    );
+    runMiddleware(middleware, req, req, new DepartureOnClose(res), onDecision, (error) => fail(res, error));
   };
 }
 
-function refuse(connection: ServerResponse | Duplex, answer: HttpAnswer): void {
-  if ("writeHead" in connection) send(connection, answer, answer.ownHeaders);
-  else connection.end(serialize(answer), () => connection.destroy());
+function guardUpgrades(middleware: Middleware, listener: UpgradeListener, options: WardenOptions): UpgradeListener {
+  return (req, socket, head) => {
+    // Node takes its own error listener off a socket that it hands over for an upgrade.
+    socket.on("error", () => {});
+    const onDecision = (decision: Decision) => {
+      if (!decision.refusal) return listener(req, socket, head);
+      const res = responseOn(socket, req);
+      if (decision.quota) addQuota(res, decision.quota);
+      return refuse(decision, req, res, options);
+    };
+    const onError = (error: Error) => fail(responseOn(socket, req), error);
+    runMiddleware(middleware, req, req, new DepartureOnClose(socket), onDecision, onError);
+  };
 }
 
-function ignore(): void {}
+/** A response to an upgrade that is not made. The socket closes once it is sent. */
+function responseOn(socket: Duplex, req: IncomingMessage): ServerResponse {
+  const res = new ServerResponse(req);
+  res.shouldKeepAlive = false;
+  res.assignSocket(socket as Socket);
+  return res.on("finish", () => socket.end(() => socket.destroy()));
+}
+
+function refuse(refused: Refused, req: IncomingMessage, res: ServerResponse, { onRefusal }: WardenOptions): void {
+  if (res.headersSent) return;
+  if (!onRefusal) return send(res, refused.answer, refused.answer.ownHeaders);
+  prepareRefusal(res, refused);
+  runOnRefusal(
+    () => onRefusal(refused.refusal, req, res),
+    (error) => fail(res, error),
+  );
+}
+
+function fail(res: ServerResponse, error: Error): void {
+  process.emitWarning(error instanceof Error ? error : inspect(error));
+  if (res.headersSent) res.destroy();
+  else send(res, INTERNAL_ERROR, INTERNAL_ERROR.ownHeaders);
+}

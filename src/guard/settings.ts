@@ -1,0 +1,19 @@
+import type { Range } from "../identity/range.ts";
+import type { LockoutNumbers } from "../limits/lockout.ts";
+import type { AuthRateLimit } from "./policy.ts";
+
+export type StrictMode = "off" | "observe" | "enforce";
+
+/** What all scopes of a guard share. The guard changes it in place when the settings change. */
+export interface GuardSettings {
+  rateLimit: AuthRateLimit;
+  /** The operator's own pages. They are in no group, so other pages cannot get them locked. */
+  namedOrigins: ReadonlySet<string>;
+  readonly webhookLimit: LockoutNumbers;
+  readonly accountLimit: LockoutNumbers;
+  readonly exempt: readonly Range[];
+  readonly strict: StrictMode;
+  readonly maxKeys: number;
+  /** Starts the name of each table, and so keeps guards apart in Redis. */
+  readonly prefix: string;
+}

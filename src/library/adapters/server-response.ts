@@ -1,0 +1,13 @@
+// Writes a decision to Node's own response, for `node:http` and Express.
+import type { ServerResponse } from "node:http";
+import { hintsOf, type Quota, type Refused } from "../middleware.ts";
+
+export function addQuota(res: ServerResponse, { policy, state }: Quota): void {
+  if (!res.headersSent) res.appendHeader("RateLimit-Policy", policy).appendHeader("RateLimit", state);
+}
+
+/** Sets the status and the headers, so that the app's `onRefusal` need only write a body. */
+export function prepareRefusal(res: ServerResponse, { answer }: Refused): void {
+  res.statusCode = answer.status;
+  for (const [name, value] of hintsOf(answer)) res.setHeader(name, value);
+}
