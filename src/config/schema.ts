@@ -1,5 +1,5 @@
 // The part of openclaw.json that is ours. Every other key is left alone.
-import { z } from "zod";
+import * as z from "zod";
 import { isRecord } from "../common/json.ts";
 import { DEFAULT_RATE_LIMIT, LARGEST_RATE_LIMIT, numberProblem } from "../guard/policy.ts";
 import { ConfigError } from "./config-error.ts";

@@ -1,5 +1,5 @@
 import { createPrivateKey, createPublicKey, generateKeyPairSync, sign } from "node:crypto";
-import { z } from "zod";
+import * as z from "zod";
 import { lockDirectory } from "../storage/directory-lock.ts";
 import { StoredFile } from "../storage/files.ts";
 import type { StateDirectory } from "../storage/state-directory.ts";

@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { lockDirectory } from "./directory-lock.ts";
 import { StoredFile } from "./files.ts";
 import { UNFINISHED_WRITE } from "./write-private.ts";

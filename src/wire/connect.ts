@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 export const PROTOCOL = 4;
 export const OLDEST_PROBE_PROTOCOL = 3;

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { ConfigError } from "../../config/config-error.ts";
 import type { ConfigFile, Snapshot } from "../../config/config-file.ts";
 import { ConfigWriter, type WriteResult } from "../../config/config-writer.ts";

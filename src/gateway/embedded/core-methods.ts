@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { VERSION } from "../../common/version.ts";
 import { readParams } from "../../wire/params.ts";
 import type { GatewayContext } from "../edge/context.ts";

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { z } from "zod";
+import * as z from "zod";
 import { formatAddress } from "../../identity/address.ts";
 import { RpcError } from "../../wire/errors.ts";
 import {

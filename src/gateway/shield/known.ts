@@ -1,5 +1,5 @@
 // What the shield remembers of the devices that the upstream has admitted through it.
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf } from "../../common/text.ts";
 import { tokenDigest } from "../../guard/secret.ts";
 import { StoredFile } from "../../storage/files.ts";

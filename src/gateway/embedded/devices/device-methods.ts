@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { networkInterfaces } from "node:os";
-import { z } from "zod";
+import * as z from "zod";
 import { newToken } from "../../../guard/secret.ts";
 import { invalidRequest, RpcError } from "../../../wire/errors.ts";
 import type { GatewayContext } from "../../edge/context.ts";

@@ -1,5 +1,5 @@
 // A paired device as it is stored. Changing these schemas changes the format of devices.json.
-import { z } from "zod";
+import * as z from "zod";
 import { newToken } from "../../../guard/secret.ts";
 import type { ConnectParams } from "../../../wire/connect.ts";
 import type { PairingReason } from "../../../wire/connect-errors.ts";

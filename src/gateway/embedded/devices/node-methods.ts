@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { invalidRequest, RpcError } from "../../../wire/errors.ts";
 import { PAIRING, requireScopes } from "../access.ts";
 import { type MethodTable, methodsWith } from "../methods.ts";

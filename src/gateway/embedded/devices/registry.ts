@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf } from "../../../common/text.ts";
 import { Secret } from "../../../guard/secret.ts";
 import { StoredFile } from "../../../storage/files.ts";
