@@ -17,7 +17,8 @@ import { History } from "./operator/history.ts";
 import { logTo } from "./operator/log.ts";
 import { Metrics } from "./operator/metrics.ts";
 import { operatorRoutes } from "./operator/routes.ts";
-import { checkOptions, configFileFor, type GatewayOptions, settingsSourceFor } from "./options.ts";
+import { checkOptions, type GatewayOptions } from "./options.ts";
+import { configFileFor, settingsSourceFor } from "./settings-source.ts";
 
 export interface Gateway {
   /** Where programs on this machine reach it, as `http://127.0.0.1:<port>`. It takes WebSockets there too. */

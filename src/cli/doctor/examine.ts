@@ -1,7 +1,8 @@
 import { existsSync, readdirSync } from "node:fs";
 import { ConfigFile } from "../../config/config-file.ts";
 import { locateConfig } from "../../config/locate.ts";
-import { checkOptions, type GatewayOptions, settingsSourceFor } from "../../gateway/options.ts";
+import { checkOptions, type GatewayOptions } from "../../gateway/options.ts";
+import { settingsSourceFor } from "../../gateway/settings-source.ts";
 import { parseUpstream } from "../../gateway/shield/upstream.ts";
 import { runningGateway } from "../../gateway-client/endpoint.ts";
 import { newToken } from "../../guard/secret.ts";
