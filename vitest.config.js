@@ -1,4 +1,7 @@
+import { inlineForVite } from "./scripts/build/inline.mjs";
+
 export default {
+  plugins: [inlineForVite],
   test: {
     include: ["test/**/*.test.js"],
     setupFiles: ["test/setup.js"],

@@ -1,7 +1,10 @@
 // npm run bench [section…]. A run of every section also rewrites the table in docs/performance.md and the README's chart.
 import { readFileSync, writeFileSync } from "node:fs";
 import { cpus } from "node:os";
+import { build } from "esbuild";
 import { cleanUp } from "../harness/cleanup.js";
+import { ROOT } from "../harness/programs.js";
+import { inlineForEsbuild } from "../scripts/build/inline.mjs";
 import { adapters } from "./adapters.mjs";
 import { devices, gateway } from "./gateway.mjs";
 import { library, memory } from "./library.mjs";
@@ -14,6 +17,17 @@ const SECTIONS = { library, memory, gateway, devices, adapters, shield, relay, o
 const named = process.argv.slice(2);
 const unknown = named.find((name) => !(name in SECTIONS));
 if (unknown) throw new Error(`no section ${unknown}; the sections are ${Object.keys(SECTIONS).join(", ")}`);
+
+await build({
+  absWorkingDir: ROOT,
+  entryPoints: ["bench/internals.js"],
+  outdir: ".cache",
+  bundle: true,
+  packages: "external",
+  format: "esm",
+  platform: "node",
+  plugins: [inlineForEsbuild],
+});
 
 const rows = [];
 let isWhole = named.length === 0;

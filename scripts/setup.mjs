@@ -16,14 +16,20 @@ function runIfChanged(stamp, inputs, what, command) {
   writeFileSync(stamp, digest);
 }
 
-const sources = readdirSync("src", { recursive: true })
-  .map((name) => `src/${name}`)
+const sources = ["src", "scripts/build"]
+  .flatMap((directory) => readdirSync(directory, { recursive: true }).map((name) => `${directory}/${name}`))
   .filter((path) => statSync(path).isFile());
 
 runIfChanged(
   "node_modules/.installed",
   ["package-lock.json"],
   "Installing dependencies",
-  "npm ci --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error",
+  // npm hands its flags down to scripts, and `npm pack --dry-run` needs a real install.
+  "npm ci --dry-run=false --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error",
 );
-runIfChanged("dist/.built", ["package-lock.json", "tsconfig.json", ...sources], "Building", "node scripts/build.mjs");
+runIfChanged(
+  "dist/.built",
+  ["package.json", "package-lock.json", "tsconfig.json", "scripts/build.mjs", ...sources],
+  "Building",
+  "node scripts/build.mjs",
+);

@@ -2,8 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { createServer } from "node:http";
 import { WebSocketServer } from "ws";
-import { authRefusal } from "../../dist/wire/errors.js";
-import { hookFailure } from "../../dist/wire/http.js";
+import { authRefusal, hookFailure } from "../../.cache/internals.js";
 
 const refusal = hookFailure({ reason: "locked", retryAfterMs: 60_000 });
 const error = authRefusal({ reason: "locked", retryAfterMs: 300_000 });

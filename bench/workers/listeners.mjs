@@ -1,10 +1,6 @@
 // What one refusal costs the guard, with or without the log, the history and the metrics listening.
 
-import { EventLog } from "../../dist/gateway/operator/event-log.js";
-import { History } from "../../dist/gateway/operator/history.js";
-import { Metrics } from "../../dist/gateway/operator/metrics.js";
-import { Guard } from "../../dist/guard/guard.js";
-import { clientFromKey } from "../../dist/identity/client.js";
+import { clientFromKey, EventLog, Guard, History, Metrics } from "../../.cache/internals.js";
 
 const guard = new Guard();
 if (process.argv[2] === "listening")

@@ -1,3 +1,3 @@
-import { createRequire } from "node:module";
+import version from "inline:version";
 
-export const VERSION: string = createRequire(import.meta.url)("../../package.json").version;
+export const VERSION: string = version;

@@ -1,8 +1,8 @@
 import { hash, randomUUID } from "node:crypto";
-import { readFileSync } from "node:fs";
 import { messageOf } from "../common/text.ts";
 import { type Answer, Batch, type BatchClaim, type Operation } from "./batch.ts";
 import { type Connection, openConnection } from "./connection.ts";
+import SCRIPT from "./decide.lua";
 import { namespaceOf } from "./keys.ts";
 import type { RedisUrl } from "./url.ts";
 import { Watchdog } from "./watchdog.ts";
@@ -23,7 +23,6 @@ const TOO_SLOW = new Error(`no answer within ${TIMEOUT_MS} ms`);
  */
 const PROBE = `redis.call("SET", KEYS[1], ARGV[1], "NX") redis.call("PEXPIRE", KEYS[1], 2592000000) return redis.call("GET", KEYS[1])`;
 
-const SCRIPT = readFileSync(new URL("decide.lua", import.meta.url), "utf8");
 const SCRIPT_SHA = hash("sha1", SCRIPT, "hex");
 
 /** Told the cause when an outage starts, and nothing when it ends. */

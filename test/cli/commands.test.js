@@ -180,6 +180,11 @@ test("the root import loads no server, command-line or Redis code", async () => 
   const hook = `data:text/javascript,import{writeSync}from"node:fs";export function load(u,c,n){writeSync(1,u+"\\n");return n(u,c)}`;
   const script = `import { register } from "node:module"; register(${JSON.stringify(hook)}); await import("gatewarden");`;
   const loaded = (await run(process.execPath, ["--input-type=module", "-e", script], { cwd: ROOT })).stdout.split("\n");
-  expect(loaded.some((url) => url.endsWith("dist/index.js"))).toBe(true);
-  expect(loaded.filter((url) => /node_modules|node:(http|net)|dist\/(gateway|cli|redis)\//.test(url))).toEqual([]);
+  // In a chunk, esbuild names each source file in a comment.
+  const sources = loaded
+    .filter((url) => url.startsWith("file:"))
+    .flatMap((url) => readFileSync(new URL(url), "utf8").match(/(?<=^\/\/ )\S+$/gm) ?? []);
+  expect(sources).toContain("src/library/auth-limiter.ts");
+  const unwanted = /node_modules|node:(http|net)|^src\/(gateway|cli|redis)\//;
+  expect([...loaded, ...sources].filter((name) => unwanted.test(name))).toEqual([]);
 });

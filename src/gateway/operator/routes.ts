@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import PAGE from "inline:page";
 import * as z from "zod";
 import { formatAddress } from "../../identity/address.ts";
 import { RpcError } from "../../wire/errors.ts";
@@ -28,16 +28,13 @@ const PAGE_HEADERS = {
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
   "Cross-Origin-Opener-Policy": "same-origin",
 };
-const BUILT = new URL("../../../dist/gateway/operator/", import.meta.url);
+const pageAnswer = (type: string, text: string) => answer(200, `${type}; charset=utf-8`, text, PAGE_HEADERS);
 const PAGE_FILES = new Map([
-  ["/", ["page/index.html", "text/html"]],
-  ["/style.css", ["page/style.css", "text/css"]],
-  ["/icon.svg", ["page/icon.svg", "image/svg+xml"]],
-  ["/page/app.js", ["page/app.js", "text/javascript"]],
-  ["/page/chart.js", ["page/chart.js", "text/javascript"]],
-  ["/page/dom.js", ["page/dom.js", "text/javascript"]],
-  ["/wording.js", ["wording.js", "text/javascript"]],
-] as const);
+  ["/", pageAnswer("text/html", PAGE.html)],
+  ["/style.css", pageAnswer("text/css", PAGE.style)],
+  ["/icon.svg", pageAnswer("image/svg+xml", PAGE.icon)],
+  ["/page/app.js", pageAnswer("text/javascript", PAGE.script)],
+]);
 
 const statusParams = z.object({
   page: z.coerce.number().int().min(1).default(1),
@@ -76,7 +73,6 @@ export function operatorRoutes(operator: OperatorContext, metrics: Metrics): (ex
       },
     ],
   ]);
-  const files = new Map<string, HttpAnswer>();
 
   async function run(action: Action, exchange: Exchange): Promise<HttpAnswer> {
     const read = await readJson(exchange.req, INPUT_LIMITS.rpcBodyBytes, context.clock);
@@ -92,13 +88,7 @@ export function operatorRoutes(operator: OperatorContext, metrics: Metrics): (ex
   function pageFile(route: string): HttpAnswer {
     // Relative, so that it also works where a proxy serves us under a longer path.
     if (route === "") return answer(308, "text/plain", "", { Location: `${OPERATOR_PATH.slice(1)}/` });
-    const [name, type] = PAGE_FILES.get(route as "/") ?? [];
-    if (!name) return NOT_FOUND;
-    const file =
-      files.get(name) ??
-      answer(200, `${type}; charset=utf-8`, readFileSync(new URL(name, BUILT), "utf8"), PAGE_HEADERS);
-    files.set(name, file);
-    return file;
+    return PAGE_FILES.get(route) ?? NOT_FOUND;
   }
 
   return (exchange) => {

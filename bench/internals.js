@@ -1,0 +1,8 @@
+// What the workers measure and the package does not export. run.mjs bundles it, because Node cannot import src/.
+export { EventLog } from "../src/gateway/operator/event-log.ts";
+export { History } from "../src/gateway/operator/history.ts";
+export { Metrics } from "../src/gateway/operator/metrics.ts";
+export { Guard } from "../src/guard/guard.ts";
+export { clientFromKey } from "../src/identity/client.ts";
+export { authRefusal } from "../src/wire/errors.ts";
+export { hookFailure } from "../src/wire/http.ts";

@@ -1,0 +1,17 @@
+// Imports that scripts/build/inline.mjs turns into constants.
+
+declare module "*.lua" {
+  const text: string;
+  export default text;
+}
+
+declare module "inline:version" {
+  const version: string;
+  export default version;
+}
+
+/** The files of the operator's page, with its script bundled. */
+declare module "inline:page" {
+  const files: Readonly<Record<"html" | "style" | "icon" | "script", string>>;
+  export default files;
+}
