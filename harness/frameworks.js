@@ -13,6 +13,18 @@ import * as forNode from "../src/library/adapters/node.ts";
 const wrapped = (guards, handler) => [guards].flat().reduceRight((inner, guard) => guard(inner), handler);
 const statusOf = (error) => error.status ?? 500;
 
+const HONO = {
+  createWarden: forHono.createWarden,
+  header: (c, name) => c.req.header(name),
+  answer: (refusal, c) => c.json(refusal),
+};
+
+function honoApp(routes) {
+  const app = new Hono().onError((error, c) => c.text("handled", statusOf(error)));
+  for (const [path, guards] of Object.entries(routes)) app.all(path, ...[guards].flat(), () => new Response("in"));
+  return app;
+}
+
 /** `answer` is an `onRefusal` that writes a body, and `handOn` one that gives an error to the framework's handler. */
 export const FRAMEWORKS = {
   node: {
@@ -43,14 +55,13 @@ export const FRAMEWORKS = {
       return (await app.ready()).server;
     },
   },
-  hono: {
-    createWarden: forHono.createWarden,
-    header: (c, name) => c.req.header(name),
-    answer: (refusal, c) => c.json(refusal),
+  hono: { ...HONO, serve: (routes) => createAdaptorServer(honoApp(routes)) },
+  "hono without Node's request": {
+    ...HONO,
     serve(routes) {
-      const app = new Hono().onError((error, c) => c.text("handled", statusOf(error)));
-      for (const [path, guards] of Object.entries(routes)) app.all(path, ...[guards].flat(), () => new Response("in"));
-      return createAdaptorServer(app);
+      const app = honoApp(routes);
+      const asBunDoes = ({ socket }) => ({ requestIP: () => ({ address: socket.remoteAddress }) });
+      return createAdaptorServer({ fetch: (request, { incoming }) => app.fetch(request, asBunDoes(incoming)) });
     },
   },
   fetch: {

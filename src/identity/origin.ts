@@ -24,8 +24,9 @@ export function normalizeOrigin(origin: string): string {
 
 /** Whether a host, with or without its port, can only mean this machine. */
 export function isLoopbackHost(host: string): boolean {
+  if (LOCALHOST.test(host)) return true;
   const address = parseAddress(host);
-  return address ? isLoopback(address) : LOCALHOST.test(host);
+  return address !== undefined && isLoopback(address);
 }
 
 /** Why a page with this `Origin` header is refused, if it is. */

@@ -1,5 +1,5 @@
 import { type Address, formatAddress, isLoopback, parseAddress } from "../identity/address.ts";
-import { hasTooManyHeaders, peerOf } from "../identity/attribution.ts";
+import { hasTooManyHeaders } from "../identity/attribution.ts";
 import { type Client, clientAt, namedClient } from "../identity/client.ts";
 import { isLoopbackHost } from "../identity/origin.ts";
 import { parseRanges, withBothLoopbacks } from "../identity/range.ts";
@@ -29,6 +29,8 @@ export class Clients<Request> {
   readonly #proxies: TrustedProxies;
   /** Nearby peers that looked like proxies. Their clients choose some of the signs, and could leave them out. */
   readonly #seen = new Table(MAX_PROXIES);
+  /** Behind a proxy nearly every request has the same peer, so its address is not parsed again. */
+  #lastPeer: { readonly text?: string | undefined; readonly address?: Address | undefined } = {};
   #hasWarned = false;
 
   constructor(options: ClientOptions<Request>) {
@@ -41,7 +43,7 @@ export class Clients<Request> {
   }
 
   identify(request: Request, head: Head): Client {
-    const peer = peerOf(head);
+    const peer = this.#peerOf(head);
     const named = this.#options.clientAddress ? this.#given(request, head) : peer && this.#forwarded(peer, head);
     // `clientAddress` may itself give the peer, as `req.ip` does without `trust proxy`.
     if (named && (peer ? !isSame(named, peer) : !isNearby(named))) return clientAt(named, false);
@@ -51,6 +53,11 @@ export class Clients<Request> {
     if (!head.socket.destroyed)
       this.#warn("A request's address cannot be told, so all such requests share one count. Set clientAddress.");
     return UNKNOWN_CLIENT;
+  }
+
+  #peerOf({ socket: { remoteAddress: text } }: Head): Address | undefined {
+    if (text !== this.#lastPeer.text) this.#lastPeer = { text, address: parseAddress(text ?? "") };
+    return this.#lastPeer.address;
   }
 
   #given(request: Request, { rest = [] }: Head): Address | undefined {

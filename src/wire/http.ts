@@ -12,6 +12,8 @@ export interface HttpAnswer {
    * to the app.
    */
   readonly ownHeaders: Readonly<Record<string, string>>;
+  /** The same without the length, for a framework that adds it, and in the lower case that it would convert them to. */
+  readonly frameworkHeaders: Readonly<Record<string, string>>;
   readonly body: string;
 }
 
@@ -22,7 +24,9 @@ const TEXT_TYPE = "text/plain; charset=utf-8";
 
 export function answer(status: number, type: string, body: string, extra?: HttpAnswer["headers"]): HttpAnswer {
   const ownHeaders = { "Content-Type": type, "Content-Length": String(Buffer.byteLength(body)), ...extra };
-  return { status, ownHeaders, headers: { ...ownHeaders, ...GATEWAY_HEADERS }, body };
+  const frameworkHeaders: Record<string, string> = { "content-type": type };
+  for (const [name, value] of Object.entries(extra ?? {})) frameworkHeaders[name.toLowerCase()] = value;
+  return { status, ownHeaders, frameworkHeaders, headers: { ...ownHeaders, ...GATEWAY_HEADERS }, body };
 }
 
 export function json(status: number, value: unknown, extra?: HttpAnswer["headers"]): HttpAnswer {

@@ -46,7 +46,7 @@ export function createWarden(options: WardenOptions = {}): Warden<FastifyRequest
     if (!refusal) return done();
     const { answer } = decision;
     reply.code(answer.status);
-    if (!onRefusal) return reply.headers(answer.ownHeaders).send(answer.body);
+    if (!onRefusal) return reply.headers(answer.frameworkHeaders).send(answer.body);
     reply.headers(Object.fromEntries(hintsOf(answer)));
     return runOnRefusal(() => onRefusal(refusal, request, reply, (error) => done((error || refusal) as Error)), done);
   }

@@ -37,7 +37,7 @@ export function createWarden(options: WardenOptions): Warden<Request, Wrapper> {
   async function refuse({ refusal, answer }: Refused, request: Request, rest: unknown[]): Promise<Response> {
     const own = await options.onRefusal?.(refusal, request, ...rest);
     if (own) return withHints(own, answer);
-    return new Response(answer.body, { status: answer.status, headers: answer.ownHeaders });
+    return new Response(answer.body, { status: answer.status, headers: answer.frameworkHeaders });
   }
 
   return new WardenCore<Request>(options).adapt<Wrapper>((middleware) => (handler) => async (request, ...rest) => {

@@ -1,4 +1,4 @@
-import type { Context, MiddlewareHandler } from "hono";
+import type { Context, MiddlewareHandler, Next } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { Eventually } from "../../common/eventually.ts";
 import { DepartureOnClose, departureOnAbort } from "../../limits/departure.ts";
@@ -6,7 +6,8 @@ import { type CoreMiddleware, type Decision, hintsOf, type Refused } from "../mi
 import { headOf } from "../request.ts";
 import { WardenCore } from "../warden.ts";
 import type { CommonOptions, Refusal, Warden } from "../warden-types.ts";
-import { withHints } from "./response.ts";
+import { withHints, withQuota } from "./response.ts";
+import { addQuota } from "./server-response.ts";
 
 export type { Check, LimitOptions, Refusal, WardenEvent } from "../warden-types.ts";
 
@@ -33,14 +34,24 @@ export function createWarden(options: WardenOptions = {}): Warden<Context, Middl
     return own ? withHints(own, answer) : refuse(c, { refusal, answer });
   }
 
+  function carryOut(decision: Decision, c: Context, next: Next) {
+    if (!decision.refusal) return next();
+    return onRefusal ? refuseAsTheAppDoes(c, decision) : refuse(c, decision);
+  }
+
   return core.adapt<MiddlewareHandler>((middleware) => async (c, next) => {
     const pending = decide(middleware, c);
     const decision = pending instanceof Promise ? await pending : pending;
-    const { refusal, quota } = decision;
-    if (!quota) return !refusal ? next() : onRefusal ? refuseAsTheAppDoes(c, decision) : refuse(c, decision);
-    if (!refusal) await next();
-    else c.res = onRefusal ? await refuseAsTheAppDoes(c, decision) : refuse(c, decision);
+    const { quota } = decision;
+    if (!quota) return carryOut(decision, c, next);
+    // Node's own response takes headers for a tenth of what a `Response` does.
+    if (c.env?.outgoing) {
+      addQuota(c.env.outgoing, quota);
+      return carryOut(decision, c, next);
+    }
+    if (decision.refusal) return withQuota(await refuseAsTheAppDoes(c, decision), quota);
     // Added afterwards, because a handler that makes its own `Response` would lose them.
+    await next();
     c.header("RateLimit-Policy", quota.policy, { append: true });
     c.header("RateLimit", quota.state, { append: true });
     return undefined;
@@ -55,5 +66,5 @@ function decide(middleware: CoreMiddleware<Context>, c: Context): Eventually<Dec
 }
 
 function refuse(c: Context, { answer }: Refused): Response {
-  return c.body(answer.body, answer.status as ContentfulStatusCode, answer.ownHeaders);
+  return c.body(answer.body, answer.status as ContentfulStatusCode, answer.frameworkHeaders);
 }

@@ -1,4 +1,4 @@
-// Writes a decision to Node's own response, for `node:http` and Express.
+// Writes a decision to Node's own response, for the adapters that have one.
 import type { ServerResponse } from "node:http";
 import { hintsOf, type Quota, type Refused } from "../middleware.ts";
 
