@@ -2,7 +2,10 @@
 export { EventLog } from "../src/gateway/operator/event-log.ts";
 export { History } from "../src/gateway/operator/history.ts";
 export { Metrics } from "../src/gateway/operator/metrics.ts";
+export { accountNamed } from "../src/guard/account.ts";
 export { Guard } from "../src/guard/guard.ts";
 export { clientFromKey } from "../src/identity/client.ts";
+export { textKey } from "../src/limits/key.ts";
+export { RedisFleet } from "../src/redis/fleet.ts";
 export { authRefusal } from "../src/wire/errors.ts";
 export { hookFailure } from "../src/wire/http.ts";

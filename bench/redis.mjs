@@ -9,13 +9,19 @@ import { best, noteOf } from "./report.mjs";
 
 const PEERS = ["ioredis", "ioredis, pipelined", "node-redis"];
 
+/** Keeps the key by which we notice a flush, or we would spend the next round on putting our buckets back. */
+const EMPTY = `for _, key in ipairs(redis.call("KEYS", "*")) do if not key:find("data%-set") then redis.call("DEL", key) end end`;
+const empty = (server) => server.command("EVAL", EMPTY, 0);
+const infoOf = async (server, field) => Number(new RegExp(`${field}:([\\d.]+)`).exec(await server.command("INFO"))[1]);
+const cpuOf = async (server) =>
+  1e6 * ((await infoOf(server, "used_cpu_sys")) + (await infoOf(server, "used_cpu_user")));
+
 export async function* redis() {
   if (!REDIS) return console.log("Skipped: there is no redis-server.");
   const server = await startRedis();
   atEnd(server.stop);
   const workers = {};
   for (const name of ["budget", "lockout", ...PEERS]) workers[name] = await worker("redis", name, server.url);
-  const info = async (field) => Number(new RegExp(`${field}:([\\d.]+)`).exec(await server.command("INFO"))[1]);
 
   for (const [contender, keys, what] of [
     ["budget", "few", "a write, 5,000 keys"],
@@ -28,12 +34,11 @@ export async function* redis() {
     ]) {
       const ask = { count: inFlight === 1 ? 5000 : 40_000, inFlight, keys };
       const cpu = [];
-      const redisCpu = async () => (await info("used_cpu_sys")) + (await info("used_cpu_user"));
       const measure = (name) => async () => {
-        await server.command("FLUSHALL");
-        const before = await redisCpu();
+        await empty(server);
+        const before = await cpuOf(server);
         const rate = await workers[name].ask(ask);
-        if (name === contender) cpu.push((((await redisCpu()) - before) * 1e6) / ask.count);
+        if (name === contender) cpu.push(((await cpuOf(server)) - before) / ask.count);
         return rate;
       };
       const samples = await rounds(7, Object.fromEntries([contender, ...PEERS].map((name) => [name, measure(name)])));
@@ -53,10 +58,10 @@ export async function* redis() {
   }
 
   const bytesEach = async (name) => {
-    await server.command("FLUSHALL");
-    const before = await info("used_memory");
+    await empty(server);
+    const before = await infoOf(server, "used_memory");
     await workers[name].ask({ count: 99_000, inFlight: 64, keys: "distinct" });
-    return [((await info("used_memory")) - before) / 99_000];
+    return [((await infoOf(server, "used_memory")) - before) / 99_000];
   };
   yield {
     work: "Redis: memory for a client with one failure",
@@ -66,7 +71,29 @@ export async function* redis() {
     theirs: await bytesEach("ioredis"),
     kind: "timesLess",
   };
+  yield* afterFailures(server);
   yield* promptness(server);
+}
+
+/** Each login comes from a new address, since a known one is spared the long count. */
+async function* afterFailures(server) {
+  for (const [kind, failures, what] of [
+    ["enforce", 900, "under --strict"],
+    ["observe", 900, "under --observe"],
+    ["account", 99, "to an account"],
+  ]) {
+    const measureAfter = async (count) => {
+      const logins = await worker("redis-logins", server.url, kind, count);
+      return async () => {
+        const before = await cpuOf(server);
+        await logins.ask({ count: 2000 });
+        return ((await cpuOf(server)) - before) / 2000;
+      };
+    };
+    const samples = await rounds(5, { ours: await measureAfter(failures), theirs: await measureAfter(0) });
+    const work = `Redis: its CPU for a login ${what}, after ${failures} failures`;
+    yield { work, unit: "µs", ...samples, peer: "after none", kind: "share", goal: 150 };
+  }
 }
 
 async function* promptness(server) {

@@ -47,7 +47,7 @@ export const FRAMEWORKS = {
   fastify: {
     createWarden: forFastify.createWarden,
     header: (req, name) => req.headers[name],
-    answer: (refusal, _request, reply) => reply.send(refusal),
+    answer: async (refusal) => refusal,
     handOn: (error, _request, _reply, done) => done(error),
     async serve(routes) {
       const app = fastify().setErrorHandler((error, _request, reply) => reply.code(statusOf(error)).send("handled"));
@@ -73,7 +73,7 @@ export const FRAMEWORKS = {
         ...options,
       }),
     header: (request, name) => request.headers.get(name),
-    answer: (refusal) => Response.json(refusal, refusal),
+    answer: (refusal) => Response.json(refusal),
     serve: (routes) =>
       createAdaptorServer({
         fetch: (request, env) => wrapped(routes[new URL(request.url).pathname], () => new Response("in"))(request, env),

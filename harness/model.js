@@ -92,7 +92,7 @@ class ModelScope {
     const folded = account.toLowerCase();
     this.accounts.clear((key) => key === folded);
     this.guessers.clear((key) => key.startsWith(`${folded} `));
-    for (const entry of this.known) if (entry.startsWith(`${account} `)) this.known.delete(entry);
+    for (const entry of this.known) if (entry.toLowerCase().startsWith(`${folded} `)) this.known.delete(entry);
   }
 }
 
@@ -162,10 +162,10 @@ export function holdsToLockoutModel(make, numRuns) {
           const open = { allowed: true, remaining: options.maxAttempts - model.own.live(client, now).length };
           expect(await limiter.check(client, scope)).toEqual(wait > 0 ? locked : open);
         } else if (action === "reset") {
-          for (const each of limiters) await each.reset(client, scope);
+          await limiter.reset(client, scope);
           model.reset(client, now);
         } else if (action === "resetAccount") {
-          for (const each of limiters) await each.resetAccount(account ?? "a", scope);
+          await limiter.resetAccount(account ?? "a", scope);
           model.resetAccount(account ?? "a");
         } else if (action === "fail") {
           await limiter.recordFailure(client, scope);

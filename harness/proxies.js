@@ -10,9 +10,9 @@ export const OPENSSL = findProgram("openssl");
 export const NGINX = OPENSSL && findProgram("nginx");
 export const CADDY = OPENSSL && findProgram("caddy");
 
-export function makeCertificate(directory) {
+export function makeCertificate(directory, names = "DNS:localhost,IP:127.0.0.1") {
   const [cert, key] = ["cert.pem", "key.pem"].map((name) => join(directory, name));
-  const subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1"];
+  const subject = ["-subj", "/CN=localhost", "-addext", `subjectAltName=${names}`];
   execFileSync(
     OPENSSL,
     [

@@ -17,7 +17,7 @@ const CONTENDERS = {
   async budget() {
     const { connectRedis, createBudget } = await import("gatewarden/redis");
     return createBudget({
-      redis: await connectRedis(url, { onHealth: fail }),
+      redis: await connectRedis(url, { onHealth: fail, timeoutMs: 2000 }),
       name: "bench",
       maxRequests: 1e9,
       windowMs: 60_000,
@@ -25,7 +25,7 @@ const CONTENDERS = {
   },
   async lockout() {
     const { connectRedis, createAuthLimiter } = await import("gatewarden/redis");
-    return createAuthLimiter({ redis: await connectRedis(url, { onHealth: fail }) }).recordFailure;
+    return createAuthLimiter({ redis: await connectRedis(url, { onHealth: fail, timeoutMs: 2000 }) }).recordFailure;
   },
   ioredis: async () => flexible(new (await import("ioredis")).Redis(url)),
   "ioredis, pipelined": async () => flexible(new (await import("ioredis")).Redis(url, { enableAutoPipelining: true })),

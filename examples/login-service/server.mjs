@@ -13,7 +13,7 @@ const warden = createWarden({
 
 const password = warden.login({
   name: "password",
-  account: (req) => req.body?.email,
+  account: (req) => users.normalize(req.body?.email),
   verify: (req) => users.passwordIsRight(req.body?.email, req.body?.password),
 });
 const code = warden.login({

@@ -8,10 +8,11 @@ export interface Account {
   readonly text: string;
   /** The same for every spelling that an app may take for this account. It is what gets locked. */
   readonly folded: string;
-  /** What a success is credited to, so that owning "Eve" gives nothing at "eve". */
-  readonly exact: string;
-  /** The id of the check, so that a password earns nothing at a one-time code. */
-  readonly check: string;
+  /**
+   * What a success is credited to: the exact text, at one check. So owning "Eve" gives nothing at "eve", and a password
+   * nothing at a one-time code.
+   */
+  readonly credit: string;
 }
 
 const LONGEST_IN_EVENTS = 256;
@@ -22,7 +23,11 @@ const FOLDED_AWAY = /[\s\p{Cc}\p{Default_Ignorable_Code_Point}]|[\u0300-\u036f]/
 export function accountNamed(text: string, check = ""): Account {
   // Lower case first, so that "ẞ", "ß" and "ss" meet.
   const folded = text.normalize("NFKD").toLowerCase().toUpperCase().replace(FOLDED_AWAY, "");
-  return { text: text.slice(0, LONGEST_IN_EVENTS), folded: shortDigest(folded), exact: shortDigest(text), check };
+  return {
+    text: text.slice(0, LONGEST_IN_EVENTS),
+    folded: shortDigest(folded),
+    credit: shortDigest(`${check}:${text}`),
+  };
 }
 
 /** Who a client is to an account. An IPv6 host owns its /64, and changes its address there every day. */

@@ -6,7 +6,7 @@ import type { Range } from "../identity/range.ts";
 import { Budget, type BudgetNumbers } from "../limits/budget.ts";
 import type { Allowed, BudgetDecision, Refused } from "../limits/decision.ts";
 import { type Key, textKey } from "../limits/key.ts";
-import type { LockoutNumbers } from "../limits/lockout.ts";
+import type { Lockout, LockoutNumbers } from "../limits/lockout.ts";
 import { MemoryStore } from "../limits/memory-store.ts";
 import type { SharedState } from "../limits/shared-state.ts";
 import type { Locked, Refusal, Slot, Store, Verdict } from "../limits/store.ts";
@@ -22,7 +22,7 @@ import {
   WRITE_BUDGET,
 } from "./policy.ts";
 import { Reporter } from "./reporter.ts";
-import type { RuleClaim } from "./rule.ts";
+import { numbersOf, type Rule, type RuleClaim } from "./rule.ts";
 import { Scope } from "./scope.ts";
 import type { GuardSettings, StrictMode } from "./settings.ts";
 
@@ -100,18 +100,12 @@ export class Guard {
     return this.budget(`write:${method}`, WRITE_BUDGET);
   }
 
-  /** Takes new settings, keeping recorded failures and standing locks. */
-  configure(rateLimit: AuthRateLimit, namedOrigins: Iterable<string>): void {
+  /** Takes new settings, keeping recorded failures and standing locks. They apply at once; Redis catches up later. */
+  configure(rateLimit: AuthRateLimit, namedOrigins: Iterable<string>): Promise<unknown> {
     this.#settings.rateLimit = rateLimit;
     this.#settings.namedOrigins = new Set(namedOrigins);
-    for (const claim of [...this.#scopes.values()].flatMap((scope) => scope.reconfigure(this.clock.now()))) {
-      const { key } = claim;
-      this.reporter.lock(claim, {
-        key,
-        address: key.text === undefined ? key : undefined,
-        attempt: { route: "config" },
-      });
-    }
+    const lockouts = [...this.#scopes.values()].flatMap((scope) => scope.lockouts);
+    return Promise.all(lockouts.map((lockout) => this.#configureLockout(lockout)));
   }
 
   /** Takes a slot, runs the verifier, and records its verdict. */
@@ -174,7 +168,7 @@ export class Guard {
     return refusal;
   }
 
-  /** Clears a client's own count and lock in one scope. */
+  /** Clears a client's own count and lock in one scope, as far as Redis allows. */
   reset(name: ScopeName, client: Client): Eventually<unknown> {
     const scope = this.scope(name);
     return this.store.inspection.clear(scope.own, scope.keyOf(client));
@@ -191,10 +185,20 @@ export class Guard {
     });
   }
 
+  #configureLockout(lockout: Lockout<Rule>): Eventually<void> {
+    const numbers = numbersOf(lockout.rule.scope, lockout.rule.kind, this.#settings);
+    return andThen(this.store.configure(lockout, numbers), (locked) => {
+      for (const key of locked) {
+        const sender = { key, address: key.text === undefined ? key : undefined, attempt: { route: "config" } };
+        this.reporter.lock({ lockout, key, subject: undefined, enforced: true }, sender);
+      }
+    });
+  }
+
   #end(slot: Slot<RuleClaim>, verdict: Verdict, scope: Scope, own: RuleClaim | undefined, attempt: Attempt) {
     const { client, account, keepsFailures } = attempt;
-    const isCredited = !client.mayBeProxy && !(account && keepsFailures);
-    const knownAs = verdict === "right" && isCredited ? scope.knownAs(client, account) : undefined;
+    const becomesKnown = !client.mayBeProxy && !(account && keepsFailures);
+    const knownAs = verdict === "right" && becomesKnown ? scope.knownAs(client, account) : undefined;
     if (knownAs) this.store.remember(knownAs);
     const locked = slot.end(verdict === "right" && (keepsFailures || client.mayBeProxy) ? "free" : verdict);
     if (verdict !== "wrong" || !own || !this.reporter.hasListeners) return locked;

@@ -36,7 +36,8 @@ export const STRICT_GLOBAL_LIMIT: LockoutNumbers = { maxAttempts: 1000, windowMs
 export const ACCOUNT_LIMIT: LockoutNumbers = { maxAttempts: 100, windowMs: HOUR, lockoutMs: HOUR };
 /** What one client may try at one account. */
 export const ACCOUNT_CLIENT_ATTEMPTS = 20;
-export const KNOWN_CLIENTS_PER_ACCOUNT = 32;
+/** The clients that an account knows: at each check and spelling, and in all. */
+export const KNOWN_CLIENTS = { maxPerGroup: 32, maxPerList: 256 };
 /** How long a client stays known after its last login. */
 export const KNOWN_MS = 30 * DAY_MS;
 

@@ -15,7 +15,11 @@ import type { GuardSettings } from "./settings.ts";
  * Which of a scope's rules: the client's own, its group's, a warden's for other sites' pages, strict mode's two, or the
  * same two for an account.
  */
-export type RuleKind = "client" | "group" | "cross-origin" | "daily" | "global" | "account-client" | "account";
+export type RuleKind = "client" | "group" | "cross-origin" | "daily" | "global" | "account" | AccountClientKind;
+
+/** The rules on what one client tries at one account. */
+export const ACCOUNT_CLIENT_KINDS = ["account-client", "account-cross-origin"] as const;
+type AccountClientKind = (typeof ACCOUNT_CLIENT_KINDS)[number];
 
 /** A lockout's numbers, and its place in a scope. */
 export interface Rule extends LockoutRule {
@@ -38,7 +42,7 @@ export function ruleOf(scope: ScopeName, kind: RuleKind, settings: GuardSettings
     lockoutMs,
     maxKeys,
     countsSubjectOnce: kind === "group" || isStrict || (scope === "shared-secret" && strict === "enforce"),
-    clearsOnSuccess: kind === "client" || kind === "cross-origin" || kind === "account-client",
+    clearsOnSuccess: !isStrict && kind !== "group" && kind !== "account",
     scope,
     kind,
     observed: isStrict && strict === "observe",
@@ -63,6 +67,8 @@ export function numbersOf(scope: ScopeName, kind: RuleKind, settings: GuardSetti
       const all = accountLimit.maxAttempts;
       return partOf(accountLimit, Math.max(all / 5, Math.min(ACCOUNT_CLIENT_ATTEMPTS, all / 2)));
     }
+    case "account-cross-origin":
+      return partOf(accountLimit, numbersOf(scope, "account-client", settings).maxAttempts / 2);
     case "account":
       return accountLimit;
   }

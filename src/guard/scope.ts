@@ -7,9 +7,9 @@ import { Lockout } from "../limits/lockout.ts";
 import type { MemoryStore } from "../limits/memory-store.ts";
 import { type Account, guesserOf } from "./account.ts";
 import type { Attempt } from "./attempt.ts";
-import { guardsChosenSecret, KNOWN_CLIENTS_PER_ACCOUNT, KNOWN_MS, type ScopeName } from "./policy.ts";
+import { guardsChosenSecret, KNOWN_CLIENTS, KNOWN_MS, type ScopeName } from "./policy.ts";
 import type { Reporter } from "./reporter.ts";
-import { labelOf, numbersOf, type Rule, type RuleClaim, type RuleKind, ruleOf } from "./rule.ts";
+import { labelOf, type Rule, type RuleClaim, type RuleKind, ruleOf } from "./rule.ts";
 import { fingerprint } from "./secret.ts";
 import type { GuardSettings } from "./settings.ts";
 
@@ -44,9 +44,9 @@ export class Scope {
     this.own = this.lockout("client");
     if (guardsChosenSecret(name)) this.#group = this.lockout("group");
     if (this.#isStrict) for (const kind of ["daily", "global"] as const) this.lockout(kind);
-    const maxClients = this.#isStrict ? maxKeys : KNOWN_CLIENTS_PER_ACCOUNT;
+    const caps = this.#isStrict ? { maxPerGroup: maxKeys, maxPerList: maxKeys } : KNOWN_CLIENTS;
     this.known = memory.register(
-      new KnownClients({ name: `${prefix}${name}:known`, maxKeys, maxClients, lifeMs: KNOWN_MS }),
+      new KnownClients({ name: `${prefix}${name}:known`, maxKeys, ...caps, lifeMs: KNOWN_MS }),
     );
   }
 
@@ -80,25 +80,16 @@ export class Scope {
     const group = isIPv4(key) ? undefined : this.#groupClaim(client, key);
     const claims = group ? [own, group] : [own];
     if (attempt?.crossOrigin) claims.push({ lockout: this.lockout("cross-origin"), key, subject, enforced: true });
-    if (attempt?.account) claims.push(...this.#accountClaims(client, attempt.account, subject));
+    if (attempt?.account) claims.push(...this.#accountClaims(client, attempt.account, attempt));
     return this.#isStrict ? this.#withStrictClaims(claims, client, key, attempt?.guess) : claims;
   }
 
   /** Where a login by this client is remembered, if any rule asks who has logged in. */
   knownAs(client: Client, account?: Account): KnownAs | undefined {
     const { known } = this;
-    if (account) return { known, list: textKey(account.exact), client: `${account.check}@${guesserOf(client)}` };
+    if (account) return { known, list: textKey(account.folded), group: account.credit, member: guesserOf(client) };
     if (!this.#isStrict || this.isExempt(client)) return undefined;
-    return { known, list: EVERYONE, client: labelOf(this.keyOf(client)) };
-  }
-
-  /** Applies the current settings, and returns a claim for each key that a lower limit has locked. */
-  reconfigure(now: number): RuleClaim[] {
-    return this.lockouts.flatMap((lockout) =>
-      lockout
-        .configure(numbersOf(this.name, lockout.rule.kind, this.#settings), now)
-        .map((key) => ({ lockout, key, subject: undefined, enforced: true })),
-    );
+    return { known, list: EVERYONE, group: "", member: labelOf(this.keyOf(client)) };
   }
 
   #keyOfNamed(client: Client, name: string): Key {
@@ -115,10 +106,11 @@ export class Scope {
     return isUnlistedPage ? { lockout, key: LOCAL_PAGES, subject: member, enforced: true } : undefined;
   }
 
-  #accountClaims(client: Client, account: Account, subject: Key | undefined): RuleClaim[] {
-    const each = this.#claim("account-client", textKey(`${account.folded}@${guesserOf(client)}`), subject);
+  #accountClaims(client: Client, account: Account, { subject, crossOrigin }: Attempt): RuleClaim[] {
+    const key = textKey(`${account.folded}@${guesserOf(client)}`);
     const all = this.#claim("account", textKey(account.folded), undefined);
-    return this.#sparingKnown(each, all, this.knownAs(client, account));
+    const claims = this.#sparingKnown(this.#claim("account-client", key, subject), all, this.knownAs(client, account));
+    return crossOrigin ? [this.#claim("account-cross-origin", key, subject), ...claims] : claims;
   }
 
   #withStrictClaims(claims: RuleClaim[], client: Client, key: Key, guess: string | undefined): RuleClaim[] {

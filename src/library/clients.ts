@@ -45,8 +45,7 @@ export class Clients<Request> {
   identify(request: Request, head: Head): Client {
     const peer = this.#peerOf(head);
     const named = this.#options.clientAddress ? this.#given(request, head) : peer && this.#forwarded(peer, head);
-    // `clientAddress` may itself give the peer, as `req.ip` does without `trust proxy`.
-    if (named && (peer ? !isSame(named, peer) : !isNearby(named))) return clientAt(named, false);
+    if (named && !mayBePeer(named, peer, head)) return clientAt(named, false);
     const sender = peer ?? named;
     if (sender) return this.#peerAsClient(sender, head, named !== undefined);
     // A socket that has closed has no address either, and that is nothing to warn of.
@@ -62,8 +61,9 @@ export class Clients<Request> {
 
   #given(request: Request, { rest = [] }: Head): Address | undefined {
     const address = this.#options.clientAddress?.(request, ...(rest as never[]));
-    if (address instanceof Promise) throw new TypeError("clientAddress must return an address, not a promise");
-    return typeof address === "string" ? parseAddress(address.trim()) : undefined;
+    if (!(address instanceof Promise)) return typeof address === "string" ? parseAddress(address.trim()) : undefined;
+    address.catch(() => {});
+    throw new TypeError("clientAddress must return an address, not a promise");
   }
 
   #forwarded(peer: Address, head: Head): Address | undefined {
@@ -118,6 +118,12 @@ function proxiesFrom(given: readonly string[] | number): TrustedProxies {
   if (Array.isArray(given)) return withBothLoopbacks(parseRanges(given, "trustedProxies"));
   if (typeof given === "number" && Number.isInteger(given) && given >= 0) return given;
   throw new TypeError("trustedProxies must be a list of addresses or CIDR ranges, or a number of hops");
+}
+
+/** Whether `clientAddress` may have given the peer itself, as `req.ip` does without `trust proxy`. */
+function mayBePeer(named: Address, peer: Address | undefined, { headers }: Head): boolean {
+  if (peer) return isSame(named, peer);
+  return isLoopback(named) || (isNearby(named) && headers["x-forwarded-for"] !== undefined);
 }
 
 /** With too many headers, Node may have dropped the proxy's. */

@@ -12,7 +12,8 @@ import { type HttpAnswer, limitFailure, writeFailure } from "../wire/http.ts";
 import type { Clients } from "./clients.ts";
 import type { CoreMiddleware, Decision } from "./middleware.ts";
 import { budgetNumbersFrom, checkCost, checkFunction, rejectUnknownOptions } from "./options.ts";
-import { textOf } from "./text.ts";
+import { everywhere } from "./reset.ts";
+import { isExactText, textOf } from "./text.ts";
 import type { LimitOptions, WardenEvent, WriteOptions } from "./warden-types.ts";
 
 /** A longer caller is kept as a digest, so that the address after it is never cut off. */
@@ -44,11 +45,9 @@ export class Limits<Request> {
     const { key, cost } = options;
     checkFunction("key", key);
     if (cost !== undefined && typeof cost !== "function") checkCost(cost);
-    // A key is often an API key or a mail address, and Redis must hold neither.
-    const stored = this.#guard.store === this.#guard.memory ? (text: string) => text : shortDigest;
     const limit: NamedLimit = {
       budget: this.#budget(name, budgetNumbersFrom(options)),
-      keyOf: (client, given) => (given === undefined ? networkOf(client.address) : textKey(stored(given))),
+      keyOf: (client, given) => (given === undefined ? networkOf(client.address) : this.#keyOfText(given)),
       answerTo: limitFailure,
       eventOf: (about) => ({ type: "limit-refusal", name, ...about }),
     };
@@ -66,7 +65,7 @@ export class Limits<Request> {
   }
 
   /** Gives a client back every budget that is counted by its address. */
-  reset({ address }: Client): Promise<unknown> {
+  reset({ address }: Client): Eventually<void> {
     const { store, budgets } = this.#guard;
     const network = networkOf(address);
     const callers = new Selection({ client: formatAddress(network) });
@@ -74,7 +73,19 @@ export class Limits<Request> {
       store.inspection.clear(budget, network),
       store.inspection.clear(budget, callers),
     ]);
-    return Promise.all(cleared);
+    return everywhere(...cleared);
+  }
+
+  resetKey(name: string, key: unknown): Eventually<void> {
+    const budget = this.#guard.budgets.get(`limit:${name}`);
+    if (!budget) throw new TypeError(`this warden has no limit named ${JSON.stringify(name)}`);
+    if (!isExactText(key)) throw new TypeError("resetKey takes the key as text or a number");
+    return everywhere(this.#guard.store.inspection.clear(budget, this.#keyOfText(String(key))));
+  }
+
+  /** A key is often an API key or a mail address, and Redis must hold neither. */
+  #keyOfText(text: string): Key {
+    return textKey(this.#guard.store === this.#guard.memory ? text : shortDigest(text));
   }
 
   #budget(name: string, numbers: BudgetNumbers): Budget {
@@ -140,7 +151,7 @@ function deciderFor(name: string, { budget: { rule }, answerTo }: NamedLimit): (
     const quota = { policy, state: `${label};r=${remaining};t=${wholeSeconds(closesInMs)}` };
     if (allowed) return { quota };
     const answer = answerTo(closesInMs);
-    return { refusal: { status: answer.status, reason: "exhausted", retryAfterMs: closesInMs }, answer, quota };
+    return { refusal: { status: 429, reason: "exhausted", retryAfterMs: closesInMs }, answer, quota };
   };
 }
 

@@ -66,6 +66,8 @@ export interface Checked {
 }
 
 const ADMITTED: Decision = {};
+/** In place of an account: the request is refused without a look at its credential. */
+const NOT_JUDGED = Symbol();
 
 /** Turns a warden's checks into middleware, and their requests into attempts. */
 export class Logins<Request> {
@@ -84,30 +86,20 @@ export class Logins<Request> {
     const verify = verifierFor(check);
     const checked = this.#checked(kind, check);
     const decide = deciderFor(kind, check);
-    const { account } = check;
-    let isAccountSlow = false;
+    const accountOf = this.#accountReader(kind, check);
 
-    const attemptWith = (request: Request, head: Head, attempt: Attempt): Eventually<Outcome> => {
+    const judge = (request: Request, head: Head, attempt: Attempt): Eventually<Outcome> => {
       const token = check.verify ? "" : kind.tokenOf(head);
-      return isPreflight(head) || (token === undefined && kind.isFreeWithoutToken(head))
+      return token === undefined && kind.isFreeWithoutToken(head)
         ? guard.attemptWithoutCredential(attempt)
         : guard.attempt(attempt, () => token !== undefined && verify(token, request));
     };
     return (request, head, departure) => {
       const sender = this.#clients.identify(request, head);
-      // A slow `account` is likely to ask a database, which a locked client must not be able to keep busy.
-      const isSpared = isAccountSlow && guard.lockIfAllLocked(this.#clientOf(kind, sender, head), kind.scope);
-      if (account === undefined || isSpared || isPreflight(head)) {
-        const attempt = this.attemptOf(checked, sender, head, departure, undefined);
-        return andThen(
-          isSpared ? guard.attemptWithoutCredential(attempt) : attemptWith(request, head, attempt),
-          decide,
-        );
-      }
-      const given = settled(account(request));
-      isAccountSlow ||= given instanceof Promise;
-      const outcome = andThen(given, (name) =>
-        attemptWith(request, head, this.attemptOf(checked, sender, head, departure, name)),
+      const outcome = andThen(isPreflight(head) ? NOT_JUDGED : accountOf(request, sender, head), (account) =>
+        account === NOT_JUDGED
+          ? guard.attemptWithoutCredential(this.attemptOf(checked, sender, head, departure, undefined))
+          : judge(request, head, this.attemptOf(checked, sender, head, departure, account)),
       );
       return andThen(outcome, decide);
     };
@@ -137,6 +129,18 @@ export class Logins<Request> {
     };
   }
 
+  /** An asynchronous `account` is likely to ask a database, which a locked client must not be able to keep busy. */
+  #accountReader(kind: Kind, { account }: Check<Request>) {
+    let isAsynchronous = false;
+    return (request: Request, sender: Client, head: Head): Eventually<unknown> => {
+      if (isAsynchronous && this.#guard.lockIfAllLocked(this.#clientOf(kind, sender, head), kind.scope))
+        return NOT_JUDGED;
+      const given = settled(account?.(request));
+      isAsynchronous ||= given instanceof Promise;
+      return given;
+    };
+  }
+
   /** Pages get keys of their own only where loopback is exempt. Otherwise each new `Origin` would be a new allowance. */
   #clientOf(kind: Kind, sender: Client, head: Head): Client {
     return kind === WEBHOOK || this.#guard.settings.rateLimit.exemptLoopback ? clientOfRequest(sender, head) : sender;
@@ -156,9 +160,9 @@ function deciderFor<Request>(kind: Kind, { verify }: Check<Request>): (outcome: 
   const wrong = verify ? unauthorized : withBearerChallenge(unauthorized);
   return (outcome) => {
     if (outcome.allowed) return ADMITTED;
-    if (outcome.reason === "wrong") return { refusal: { status: wrong.status, reason: "wrong" }, answer: wrong };
-    const answer = kind.answerTo(outcome);
-    return { refusal: { status: answer.status, reason: outcome.reason, retryAfterMs: outcome.retryAfterMs }, answer };
+    if (outcome.reason === "wrong") return { refusal: { status: 401, reason: "wrong" }, answer: wrong };
+    const { reason, retryAfterMs } = outcome;
+    return { refusal: { status: reason === "busy" ? 503 : 429, reason, retryAfterMs }, answer: kind.answerTo(outcome) };
   };
 }
 

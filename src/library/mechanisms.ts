@@ -22,6 +22,7 @@ import {
   rejectUnknownOptions,
   type TableOptions,
 } from "./options.ts";
+import { everywhere } from "./reset.ts";
 import { nothing, plain, plainSpending } from "./results.ts";
 
 export interface LockoutOptions extends LockoutNumbers, TableOptions {}
@@ -169,7 +170,7 @@ export function buildLockout(options: LockoutOptions, sharing?: Sharing) {
   return {
     check: (key: string) => andThen(store.check(claimsOf(key)), plain),
     recordFailure: (key: string) => andThen(store.fail(claimsOf(key)), nothing),
-    reset: (key: string) => andThen(store.inspection.clear(lockout, keyOf(key)), nothing),
+    reset: (key: string) => everywhere(store.inspection.clear(lockout, keyOf(key))),
     async attempt(key: string, verify: Verifier, options: { readonly signal?: AbortSignal } = {}): Promise<Outcome> {
       rejectUnknownOptions(options, ["signal"]);
       const claims = claimsOf(key);
@@ -192,6 +193,6 @@ export function buildBudget(options: BudgetOptions, sharing?: Sharing) {
   );
   return {
     spend: (key: string, cost = 1) => andThen(store.spend(budget, keyOf(key), checkCost(cost)), plainSpending),
-    reset: (key: string) => andThen(store.inspection.clear(budget, keyOf(key)), nothing),
+    reset: (key: string) => everywhere(store.inspection.clear(budget, keyOf(key))),
   };
 }

@@ -31,11 +31,11 @@ export const LOCKOUT_NUMBERS = ["maxAttempts", "windowMs", "lockoutMs"] as const
 export const AUTH_LIMITER_OPTIONS = [...LOCKOUT_NUMBERS, "exemptLoopback", "accountLimit", "maxKeys", "clock"];
 
 /** Throws unless every option is one of `known`. A misspelt limit would otherwise be no limit. */
-export function rejectUnknownOptions(options: object, known: readonly string[]): void {
+export function rejectUnknownOptions(options: object, known: readonly string[], hint = ""): void {
   if (typeof options !== "object" || options === null)
     throw new TypeError(`the options must be an object, with ${known.join(", ")}`);
   const unknown = Object.keys(options).find((name) => !known.includes(name));
-  if (unknown) throw new TypeError(`unknown option "${unknown}"; the options are ${known.join(", ")}`);
+  if (unknown) throw new TypeError(`unknown option "${unknown}"; the options are ${known.join(", ")}${hint}`);
 }
 
 export function checkNumber(name: string, value: unknown, largest = Number.MAX_SAFE_INTEGER): number {
@@ -53,6 +53,8 @@ export function guardOptionsFrom(options: AuthLimiterOptions) {
   // Unlike a gateway, a server that we know nothing about may have a proxy on loopback that makes everyone look local.
   const { exemptLoopback = false, accountLimit = {}, clock } = options;
   if (typeof exemptLoopback !== "boolean") throw new TypeError("exemptLoopback must be true or false");
+  if (clock !== undefined && (typeof clock?.now !== "function" || typeof clock.after !== "function"))
+    throw new TypeError("clock must have the methods now and after");
   rejectUnknownOptions(accountLimit, LOCKOUT_NUMBERS);
   return {
     rateLimit: { ...lockoutNumbersFrom(options, DEFAULT_RATE_LIMIT), exemptLoopback },

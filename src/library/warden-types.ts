@@ -8,8 +8,7 @@ type Eventual<T> = T | PromiseLike<T>;
 
 /** Why a request was not let through. */
 export interface Refusal {
-  /** 401, 429 or 503. */
-  readonly status: number;
+  readonly status: 401 | 429 | 503;
   /** `wrong` is also a missing credential, `exhausted` a spent limit, and `busy` a verdict that did not come in time. */
   readonly reason: "wrong" | "locked" | "exhausted" | "busy";
   readonly retryAfterMs?: number;
@@ -64,7 +63,7 @@ export interface LimitOptions<Request> extends BudgetNumbers {
 
 export interface WriteOptions<Request> {
   /** Gives each user or device at one address a budget of its own. It must come from authentication. */
-  readonly caller?: (request: Request) => Eventual<string | undefined>;
+  readonly caller?: (request: Request) => Eventual<string | number | undefined>;
 }
 
 export interface Warden<Request, Middleware> {
@@ -113,4 +112,11 @@ export interface Warden<Request, Middleware> {
    * await warden.resetAccount("alice");
    */
   resetAccount(account: string | number): Promise<void>;
+  /**
+   * Gives one `key` of a limit its whole allowance back.
+   *
+   * @example
+   * await warden.resetKey("mails", "user@example.com");
+   */
+  resetKey(name: string, key: string | number): Promise<void>;
 }

@@ -41,11 +41,11 @@ export class WardenCore<Request> {
     const { allowedOrigins = [] } = options;
     const name = options.name === undefined ? undefined : checkName(options.name);
     const redis = options.redis === undefined ? undefined : checkRedis(options.redis);
-    const onEvent = options.onEvent && neverThrowing("onEvent", options.onEvent);
+    const onEvent = options.onEvent === undefined ? undefined : neverThrowing("onEvent", options.onEvent);
     const settings = guardOptionsFrom(options);
     this.clients = new Clients(options);
     this.guard = new Guard({ ...settings, shared: redis, name });
-    this.guard.configure(settings.rateLimit, allowedOrigins.map(normalizeOrigin));
+    this.guard.configure(settings.rateLimit, originsFrom(allowedOrigins));
     // The guard's other events come only from a gateway.
     if (onEvent) this.guard.reporter.listen((event) => onEvent(event as WardenEvent));
     this.logins = new Logins(this.guard, this.clients);
@@ -63,6 +63,7 @@ export class WardenCore<Request> {
       write: (name, options) => wrap(this.limits.write(name, options)),
       reset: (address) => this.#reset(address),
       resetAccount: (account) => this.#resetAccount(account),
+      resetKey: async (name, key) => this.limits.resetKey(name, key),
     };
   }
 
@@ -81,6 +82,12 @@ export class WardenCore<Request> {
     if (!isExactText(account)) throw new TypeError("resetAccount takes the account as text or a number");
     await Promise.all(this.#scopes.map((scope) => resetAccount(this.guard, scope, String(account))));
   }
+}
+
+function originsFrom(given: readonly string[]): string[] {
+  if (Array.isArray(given) && given.every((origin) => /^[a-z][a-z\d+.-]*:\/\/[^*\s]+$/i.test(origin)))
+    return given.map(normalizeOrigin);
+  throw new TypeError("allowedOrigins must be a list of whole origins, such as https://app.example");
 }
 
 /** Takes whatever an event gives as `client`. Any other text names nobody, and resetting it would do nothing. */

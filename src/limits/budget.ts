@@ -1,6 +1,6 @@
 import { type Spending, spending } from "./decision.ts";
 import type { Key, KeySelector, KeySet } from "./key.ts";
-import { type Listing, type Paging, pageOf } from "./listing.ts";
+import { type KeyState, type Listing, type Paging, pageOf } from "./listing.ts";
 import { NO_ROW, type Row, Table } from "./table.ts";
 
 export interface BudgetNumbers {
@@ -40,6 +40,12 @@ export class Budget {
   waitMs(key: Key, now: number): number {
     const row = this.#buckets.find(key);
     return row === NO_ROW || this.#buckets.valueAt(row) < this.rule.maxRequests ? 0 : this.#waitAt(row, now);
+  }
+
+  stateOf(key: Key, now: number): KeyState {
+    const row = this.#buckets.find(key);
+    const waitMs = row === NO_ROW ? 0 : this.#waitAt(row, now);
+    return { key, used: waitMs > 0 ? this.#buckets.valueAt(row) : 0, waitMs };
   }
 
   /** Copies a bucket's state from Redis. */

@@ -6,14 +6,21 @@ import type { KeyState, Listing, Paging } from "./listing.ts";
 import type { Lockout } from "./lockout.ts";
 import type { Limit } from "./store.ts";
 
+export interface Cleared {
+  /** The keys that were being refused. */
+  readonly lifted: readonly Key[];
+  /** False if Redis did not answer, so that only this process has cleared them. */
+  readonly everywhere: boolean;
+}
+
 /** What an operator, or a `reset`, can see and change in a store. */
 export interface Inspection {
   stateOf(lockout: Lockout, key: Key): Eventually<KeyState>;
   listLocks(lockout: Lockout, page: Paging): Eventually<Listing>;
   listNearLocks(lockout: Lockout, page: Paging): Eventually<Listing>;
   listBuckets(budget: Budget, page: Paging, only?: KeySet): Eventually<Listing>;
-  /** Clears counts and lifts locks, and returns the keys that were being refused. */
-  clear(limit: Limit, selector: KeySelector): Eventually<readonly Key[]>;
+  /** Clears counts and lifts locks. */
+  clear(limit: Limit, selector: KeySelector): Eventually<Cleared>;
 }
 
 export function inspectMemory(clock: Clock) {
@@ -22,6 +29,6 @@ export function inspectMemory(clock: Clock) {
     listLocks: (lockout, page) => lockout.listLocks(page, clock.now()),
     listNearLocks: (lockout, page) => lockout.listNearLocks(page, clock.now()),
     listBuckets: (budget, page, only?) => budget.list(page, clock.now(), only),
-    clear: (limit, selector) => limit.clear(selector, clock.now()),
+    clear: (limit, selector) => ({ lifted: limit.clear(selector, clock.now()), everywhere: true }),
   } satisfies Inspection;
 }

@@ -6,8 +6,9 @@ export interface KnownRule {
   readonly name: string;
   /** The cap on lists. */
   readonly maxKeys: number;
-  /** The cap on each list. The client that logged in longest ago goes first. */
-  readonly maxClients: number;
+  /** The caps on one list, and on each group in it. A newcomer displaces only the oldest of its own group. */
+  readonly maxPerList: number;
+  readonly maxPerGroup: number;
   /** How long a client stays known after its last login. */
   readonly lifeMs: number;
 }
@@ -16,8 +17,13 @@ export interface KnownRule {
 export interface KnownAs {
   readonly known: KnownClients;
   readonly list: Key;
-  readonly client: string;
+  /** What the client logged in to. All groups of a list have one length. */
+  readonly group: string;
+  readonly member: string;
 }
+
+/** No list with several groups is longer than this, and a longer one need not be searched to its end. */
+const SEARCHED = 256;
 
 /** The clients that have logged in lately: a list for each account, or one for a gateway's secret. */
 export class KnownClients {
@@ -30,18 +36,18 @@ export class KnownClients {
     this.#lists = new Table(rule.maxKeys);
   }
 
-  has(list: Key, client: string, now: number): boolean {
-    return (this.#lists.noteAt(this.#lists.find(list))?.get(client) ?? now) > now;
+  has({ list, group, member }: KnownAs, now: number): boolean {
+    return (this.#lists.noteAt(this.#lists.find(list))?.get(group + member) ?? now) > now;
   }
 
-  add(list: Key, client: string, now: number, lifeMs = this.rule.lifeMs): void {
+  add({ list, group, member }: KnownAs, now: number, lifeMs = this.rule.lifeMs): void {
     const lists = this.#lists;
     const row = lists.touch(list, now);
     const clients = lists.noteAt(row) ?? new Map<string, number>();
-    clients.delete(client);
-    if (clients.size >= this.rule.maxClients) clients.delete(clients.keys().next().value ?? "");
-    lists.setNote(row, clients.set(client, now + lifeMs));
+    const isNew = !clients.delete(group + member);
+    lists.setNote(row, clients.set(group + member, now + lifeMs));
     lists.setTime(row, Math.max(lists.timeAt(row), now + lifeMs));
+    if (isNew && clients.size > this.rule.maxPerGroup) this.#makeRoom(clients, group, now);
   }
 
   /** Forgets whole lists. That frees nobody, so no keys are returned. */
@@ -54,5 +60,14 @@ export class KnownClients {
   prune(now: number): boolean {
     this.#lists.removeWhere((row) => this.#lists.timeAt(row) <= now);
     return this.#lists.size > 0;
+  }
+
+  #makeRoom(clients: Map<string, number>, group: string, now: number): void {
+    const ours: string[] = [];
+    for (const [client, forgottenAt] of clients) {
+      if (forgottenAt <= now) clients.delete(client);
+      else if (client.startsWith(group) && ours.push(client) > SEARCHED) break;
+    }
+    if (ours.length > this.rule.maxPerGroup || clients.size > this.rule.maxPerList) clients.delete(ours[0] ?? "");
   }
 }

@@ -123,16 +123,21 @@ export class Lockout<Rule extends LockoutRule = LockoutRule> {
     return keys;
   }
 
-  /** Takes new numbers, keeping failures and locks. Returns the keys that a lower limit locks at once. */
+  /** Takes new numbers, keeping failures and locks. Returns the keys that are over a lower limit, for `lockIfOver`. */
   configure(numbers: LockoutNumbers, now: number): Key[] {
     // Pruned first, so that a longer window does not bring back failures that had stopped counting.
     this.prune(now);
     const { maxAttempts, windowMs, lockoutMs } = numbers;
     this.#rule = { ...this.#rule, maxAttempts, windowMs, lockoutMs };
     const over = this.#failures.select(maxAttempts, now - windowMs);
-    const keys = Array.from({ length: over.total }, (_, index) => over.at(index).key);
-    for (const key of keys) this.lock(key, now, lockoutMs);
-    return keys;
+    return Array.from({ length: over.total }, (_, index) => over.at(index).key);
+  }
+
+  /** Says whether it started a lock. */
+  lockIfOver(key: Key, now: number): boolean {
+    const isOver = this.remaining(key, now) <= 0;
+    if (isOver) this.lock(key, now, this.#rule.lockoutMs);
+    return isOver;
   }
 
   stateOf(key: Key, now: number): KeyState {

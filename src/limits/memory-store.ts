@@ -6,6 +6,7 @@ import type { Departure } from "./departure.ts";
 import { inspectMemory } from "./inspection.ts";
 import type { Key } from "./key.ts";
 import type { KnownAs } from "./known-clients.ts";
+import type { Lockout, LockoutNumbers } from "./lockout.ts";
 import type { Claim, Limit, Locked, Refusal, Slot, Store, Verdict } from "./store.ts";
 
 const MAX_WAITING_PER_KEY = 256;
@@ -28,6 +29,10 @@ export class MemoryStore implements Store {
   register<L extends Limit>(limit: L): L {
     this.#limits.push(limit);
     return limit;
+  }
+
+  get limits(): readonly Limit[] {
+    return this.#limits;
   }
 
   named(name: string): Limit[] {
@@ -89,13 +94,18 @@ export class MemoryStore implements Store {
     return budget.spend(key, this.clock.now(), cost);
   }
 
-  remember({ known, list, client }: KnownAs, lifeMs?: number): void {
+  remember(knownAs: KnownAs, lifeMs?: number): void {
     this.schedulePrune();
-    known.add(list, client, this.clock.now(), lifeMs);
+    knownAs.known.add(knownAs, this.clock.now(), lifeMs);
   }
 
-  knows({ known, list, client }: KnownAs): boolean {
-    return known.has(list, client, this.clock.now());
+  knows(knownAs: KnownAs): boolean {
+    return knownAs.known.has(knownAs, this.clock.now());
+  }
+
+  configure(lockout: Lockout, numbers: LockoutNumbers): Key[] {
+    const now = this.clock.now();
+    return lockout.configure(numbers, now).filter((key) => lockout.lockIfOver(key, now));
   }
 
   /** The timer stops once every table is empty, so a limiter that is dropped needs no disposal. */

@@ -5,7 +5,7 @@ import type { Departure } from "./departure.ts";
 import type { Inspection } from "./inspection.ts";
 import type { Key } from "./key.ts";
 import type { KnownAs, KnownClients } from "./known-clients.ts";
-import type { Lockout, LockoutRule } from "./lockout.ts";
+import type { Lockout, LockoutNumbers, LockoutRule } from "./lockout.ts";
 
 /** Anything that a store holds. */
 export type Limit = Lockout | Budget | KnownClients;
@@ -52,6 +52,8 @@ export interface Store {
   /** Takes a slot, waiting in line if all are out. A client that leaves meanwhile gives up its place. */
   takeSlot<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Slot<C> | Refusal<C>>;
   spend(budget: Budget, key: Key, cost: number): Eventually<Spending>;
+  /** Gives a lockout new numbers, keeping failures and locks. Returns the keys that a lower limit locks at once. */
+  configure(lockout: Lockout, numbers: LockoutNumbers): Eventually<readonly Key[]>;
   /** Puts a client on a list of known clients. */
   remember(knownAs: KnownAs): void;
 }

@@ -1,40 +1,58 @@
-import type { Budget } from "../limits/budget.ts";
+import { Budget } from "../limits/budget.ts";
 import type { Key } from "../limits/key.ts";
 import type { Lockout } from "../limits/lockout.ts";
 import { fieldOf, keyOf, tableKeys, tagOf } from "./keys.ts";
 
-/** How long a slot outlives a gateway that died holding it. A live one renews its slots. */
+/** As in lockouts.lua: how long a slot outlives a gateway that died holding it. A live one renews its slots. */
 export const LEASE_MS = 3000;
+/** What `takeSlot` answers in place of a wait, for a claim whose slots are all out. */
+export const NO_SLOT = -1;
 
-export type Operation = "check" | "takeSlot" | "renew" | "right" | "wrong" | "free" | "spend" | "clear";
+export type Counted = Lockout | Budget;
+
+/** The functions of lockouts.lua and budgets.lua, each with the numbers that it answers for a claim. */
+const ANSWERS = {
+  ...{ look: 2, check: 2, takeSlot: 2, wrong: 2, clear: 2, configure: 2, spend: 2 },
+  ...{ renew: 0, free: 0, right: 0, restore: 0 },
+};
+export type Operation = keyof typeof ANSWERS;
 
 export interface BatchClaim {
-  readonly lockout: Lockout | Budget;
+  readonly lockout: Counted;
   readonly key: Key;
   readonly subject?: Key | undefined;
   readonly enforced?: boolean;
-  readonly cost?: number;
 }
 
 export interface Answer {
   readonly waitMs: number;
   readonly used: number;
-  /** `takeSlot`: no slot is free. `wrong`: this started the lock. `spend`: the budget had nothing left. */
-  readonly hitLimit: boolean;
 }
 
-interface TablePart {
-  readonly limit: Lockout | Budget;
+/** `undefined` means that Redis did not answer, and the caller must decide alone. */
+export type Answers = Answer[] | undefined;
+
+interface Part {
+  readonly limit: Counted;
+  readonly description: Description;
   readonly number: number;
   readonly rows: Map<string, number>;
 }
 
-/** The decisions that go to Redis together, in the form that `decide.lua` reads. */
+/** A rule as the scripts take it: its keys, and its numbers as JSON that lacks only the closing brace. */
+interface Description {
+  readonly keys: readonly string[];
+  readonly json: string;
+}
+
+const descriptions = new WeakMap<Counted["rule"], Description>();
+
+/** The decisions that go to one script together. */
 export class Batch {
   readonly #namespace: string;
-  readonly #tables = new Map<string, TablePart>();
-  readonly #operations: (string | number | boolean)[] = [];
-  readonly #waiting: { readonly claims: number; resolve(answers: Answer[] | undefined): void }[] = [];
+  readonly #parts: Part[] = [];
+  readonly #steps: unknown[] = [];
+  readonly #waiting: { readonly numbers: number; resolve(answers: Answers): void }[] = [];
   #claims = 0;
 
   constructor(namespace: string) {
@@ -45,65 +63,83 @@ export class Batch {
     return this.#claims;
   }
 
-  add(operation: Operation, claims: readonly BatchClaim[], lease: string | false): Promise<Answer[] | undefined> {
-    this.#operations.push(operation, lease, claims.length);
-    for (const { lockout, key, subject, enforced = false, cost } of claims) {
-      const { number, rows } = this.#tableOf(lockout);
-      const field = fieldOf(key);
-      const row = rows.get(field) ?? rows.set(field, rows.size + 1).size;
-      this.#operations.push(number, row, cost ?? tagOf(subject), enforced);
+  /** A batch has one set of numbers for each name, but two limiters may share a name and differ in them. */
+  accepts(claims: readonly BatchClaim[]): boolean {
+    for (const { lockout: limit } of claims) {
+      const part = this.#find(limit);
+      if (part && part.description.json !== this.#describe(limit).json) return false;
     }
-    this.#claims += claims.length;
-    return new Promise((resolve) => this.#waiting.push({ claims: claims.length, resolve }));
+    return true;
   }
 
-  /** The arguments of `EVALSHA`. */
-  arguments(script: string, now: number | undefined): string[] {
-    const keys: string[] = [];
-    const rules: unknown[] = [];
-    for (const { limit, rows } of this.#tables.values()) {
-      const { rule } = limit;
-      const max = "maxRequests" in rule ? rule.maxRequests : rule.maxAttempts;
-      const numbers: unknown[] = [
-        [...rows.keys()],
-        max,
-        rule.windowMs,
-        rule.maxKeys,
-        String(Math.max(rule.windowMs, LEASE_MS)),
-      ];
-      if ("lockoutMs" in rule) numbers.push(rule.lockoutMs, rule.countsSubjectOnce, rule.clearsOnSuccess);
-      rules.push(numbers);
-      keys.push(...tableKeys(this.#namespace, rule.name));
+  add(operation: Operation, claims: readonly BatchClaim[], argument: unknown, resolve: (answers: Answers) => void) {
+    const usesTags = operation === "wrong" || operation === "right";
+    this.#steps.push(operation, argument, claims.length);
+    for (const { lockout, key, subject, enforced = false } of claims) {
+      const { number, rows } = this.#find(lockout) ?? this.#addPart(lockout);
+      const field = fieldOf(key);
+      const row = rows.get(field) ?? rows.set(field, rows.size + 1).size;
+      this.#steps.push(number, row, usesTags && subject !== undefined && tagOf(subject), enforced);
     }
-    return [script, String(keys.length), ...keys, JSON.stringify([now ?? false, LEASE_MS, rules, this.#operations])];
+    this.#claims += claims.length;
+    this.#waiting.push({ numbers: claims.length * ANSWERS[operation], resolve });
+  }
+
+  get keys(): string[] {
+    const keys: string[] = [];
+    for (const { description } of this.#parts) keys.push(...description.keys);
+    return keys;
+  }
+
+  get request(): string {
+    const limits = this.#parts.map(
+      ({ description, rows }) => `${description.json},"fields":${JSON.stringify([...rows.keys()])}}`,
+    );
+    return `[[${limits}],${JSON.stringify(this.#steps)}]`;
   }
 
   /** Hands out the script's answers, or nothing to everyone if there are none. */
-  settle(reply: unknown): void {
-    const [numbers, evicted = []] = (reply ?? []) as [number[]?, string[]?];
-    for (let at = 0; at < evicted.length; at += 2) this.#reportEviction(evicted[at], evicted[at + 1]);
+  settle(result: unknown): void {
+    const [numbers, evicted = []] = (result ?? []) as [number[]?, [part: number, field: string][]?];
+    for (const [number, field] of evicted)
+      (this.#parts[number - 1]?.limit as Lockout | undefined)?.reportRelease(keyOf(String(field)), "evicted");
     let at = 0;
-    for (const { claims, resolve } of this.#waiting) {
+    for (const { numbers: count, resolve } of this.#waiting) {
       const answers: Answer[] = [];
-      for (; numbers && answers.length < claims; at += 3)
-        answers.push({ waitMs: numbers[at] ?? 0, used: numbers[at + 1] ?? 0, hitLimit: numbers[at + 2] === 1 });
+      for (const end = at + count; numbers && at < end; at += 2)
+        answers.push({ waitMs: Number(numbers[at]), used: Number(numbers[at + 1]) });
       resolve(numbers && answers);
     }
   }
 
-  #reportEviction(locksKey: string | undefined, field = ""): void {
-    for (const [name, { limit }] of this.#tables) {
-      if (tableKeys(this.#namespace, name)[2] === locksKey && "reportRelease" in limit)
-        limit.reportRelease(keyOf(field), "evicted");
-    }
+  #find(limit: Counted): Part | undefined {
+    for (const part of this.#parts) if (part.limit === limit || part.limit.rule.name === limit.rule.name) return part;
+    return undefined;
   }
 
-  #tableOf(limit: Lockout | Budget): TablePart {
-    let table = this.#tables.get(limit.rule.name);
-    if (!table) {
-      table = { limit, number: this.#tables.size + 1, rows: new Map() };
-      this.#tables.set(limit.rule.name, table);
-    }
-    return table;
+  #addPart(limit: Counted): Part {
+    const part = { limit, description: this.#describe(limit), number: this.#parts.length + 1, rows: new Map() };
+    this.#parts.push(part);
+    return part;
   }
+
+  #describe(limit: Counted): Description {
+    let description = descriptions.get(limit.rule);
+    if (!description) {
+      description = describe(limit, this.#namespace);
+      descriptions.set(limit.rule, description);
+    }
+    return description;
+  }
+}
+
+function describe(limit: Counted, namespace: string): Description {
+  const { name, windowMs, maxKeys } = limit.rule;
+  const [young, old, locks] = tableKeys(namespace, name);
+  const common = { windowMs, maxKeys, lifeMs: String(Math.max(windowMs, LEASE_MS)) };
+  const make = (keys: string[], numbers: object) => ({ keys, json: JSON.stringify(numbers).slice(0, -1) });
+  if (limit instanceof Budget) return make([young, old], { ...common, maxRequests: limit.rule.maxRequests });
+  const { maxAttempts, lockoutMs, countsSubjectOnce, clearsOnSuccess } = limit.rule;
+  const numbers = { ...common, maxAttempts, lockoutMs, countsSubjectOnce, clearsOnSuccess };
+  return make([young, old, locks, `${namespace}${name}:slots`], numbers);
 }

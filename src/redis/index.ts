@@ -9,13 +9,15 @@ import {
   type KeyedLockout,
   type LockoutOptions,
 } from "../library/mechanisms.ts";
-import { type AuthLimiterOptions, checkName, checkRedis } from "../library/options.ts";
+import { type AuthLimiterOptions, checkName, checkRedis, rejectUnknownOptions } from "../library/options.ts";
 import { nameInUse, reserveName } from "../library/redis-names.ts";
 import type { Asynchronous } from "../library/results.ts";
 import type { SharedState } from "../limits/shared-state.ts";
+import type { AppClient } from "./app-client.ts";
 import { RedisFleet } from "./fleet.ts";
+import type { RedisSettings } from "./url.ts";
 
-export interface RedisOptions {
+export interface RedisOptions extends RedisSettings {
   /** Told the cause when an outage starts, and `undefined` when it ends. Default: a process warning for each. */
   readonly onHealth?: (error: unknown) => void;
 }
@@ -24,7 +26,7 @@ export interface Redis extends SharedState {
   /** False during an outage, when each process counts alone. */
   readonly isAvailable: boolean;
   /**
-   * Closes the connection, which would otherwise keep the process alive.
+   * Closes the connection, which would otherwise keep the process alive. An app's own client stays open.
    *
    * @example
    * await redis.close();
@@ -42,16 +44,18 @@ interface Named extends Shared {
 }
 
 /**
- * Connects to Redis or Valkey. It resolves even if the server is down, and keeps trying. It rejects only for a bad URL
- * or a refused login.
+ * Connects to Redis or Valkey, by a URL or through the app's own ioredis or node-redis client. It resolves even if the
+ * server is down, and keeps trying. It rejects only for a bad argument, a refused login or a missing permission.
  *
  * @example
  * import { createWarden } from "gatewarden/express";
  * const redis = await connectRedis("redis://127.0.0.1:6379");
  * const warden = createWarden({ redis, name: "password" });
  */
-export function connectRedis(url: string, { onHealth = warn }: RedisOptions = {}): Promise<Redis> {
-  return RedisFleet.connect(url, neverThrowing("onHealth", onHealth));
+export async function connectRedis(urlOrClient: string | AppClient, options: RedisOptions = {}): Promise<Redis> {
+  rejectUnknownOptions(options, ["prefix", "timeoutMs", "onHealth"], ". Host, password and TLS go in the URL");
+  const { onHealth = warn, ...settings } = options;
+  return RedisFleet.connect(urlOrClient, neverThrowing("onHealth", onHealth), settings);
 }
 
 /**

@@ -1,14 +1,16 @@
-// How limits are laid out in Redis. A change to this, or to what the script stores, needs a new format version.
+// How limits are laid out in Redis. A change to this, or to what the scripts store, needs a new format version.
 import { tokenDigest } from "../guard/secret.ts";
 import { formatAddress, parseAddress } from "../identity/address.ts";
 import { type Key, textKey } from "../limits/key.ts";
 
-const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 2;
 const TEXT_MARK = "=";
+/** As in records.lua. A lease has this length too. */
+export const TAG_LENGTH = 10;
 
 /** The braces keep every key in one slot of a cluster, so that one script can decide a whole batch. */
-export function namespaceOf(prefix: string): string {
-  return `${prefix}:v${FORMAT_VERSION}:{${prefix}}:`;
+export function namespaceOf(prefix: string, version = FORMAT_VERSION): string {
+  return `${prefix}:v${version}:{${prefix}}:`;
 }
 
 export function tableKeys(namespace: string, name: string): [young: string, old: string, locks: string] {
@@ -25,7 +27,6 @@ export function keyOf(field: string): Key {
 }
 
 /** Digested, because people type passwords into the account field. */
-export function tagOf(subject: Key | undefined): string {
-  if (subject === undefined) return "";
-  return subject.text === undefined ? formatAddress(subject) : tokenDigest(subject.text).slice(0, 22);
+export function tagOf(subject: Key): string {
+  return tokenDigest(subject.text ?? formatAddress(subject)).slice(0, TAG_LENGTH);
 }

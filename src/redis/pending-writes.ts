@@ -13,14 +13,14 @@ export class PendingWrites {
 
   constructor(client: RedisClient) {
     this.#client = client;
-    client.onRecovery(() => {
+    client.onGap(() => {
       for (const write of this.#pending.splice(0)) this.send(...write);
     });
   }
 
   /** Sends now, or when Redis is back. Nobody waits for the answer. */
   send(verdict: "right" | "free", claims: readonly Claim[], lease: string): void {
-    void this.#client.decide(verdict, claims, lease).then((answers) => {
+    this.#client.ask(verdict, claims, lease, (answers) => {
       if (!answers && this.#pending.length < MAX_PENDING) this.#pending.push([verdict, claims, lease]);
     });
   }

@@ -6,52 +6,76 @@ import { type Allowed, BUSY, type Spending, spending } from "../limits/decision.
 import type { Departure } from "../limits/departure.ts";
 import type { Key } from "../limits/key.ts";
 import type { KnownAs } from "../limits/known-clients.ts";
+import type { Lockout, LockoutNumbers } from "../limits/lockout.ts";
 import type { MemoryStore } from "../limits/memory-store.ts";
 import type { Claim, Locked, Refusal, Slot, Store, Verdict } from "../limits/store.ts";
 import { VERIFY_TIMEOUT_MS } from "../limits/verify.ts";
 import type { Announcements } from "./announcements.ts";
-import { type Answer, LEASE_MS } from "./batch.ts";
+import { type Answer, type Answers, LEASE_MS, NO_SLOT } from "./batch.ts";
 import type { RedisClient } from "./client.ts";
 import { RedisInspection } from "./inspection.ts";
+import { TAG_LENGTH } from "./keys.ts";
 import { recall, remember } from "./known.ts";
+import { OwnCopy } from "./own-copy.ts";
 import { PendingWrites } from "./pending-writes.ts";
+import { Restorer } from "./restorer.ts";
+import { askEach, COUNTS, scan } from "./scan.ts";
 
 const LONGEST_PAUSE_MS = 40;
-const leasePrefix = randomBytes(6).toString("base64url");
+const NO_CLAIMS: readonly never[] = [];
+const LEASE_DIGITS = TAG_LENGTH / 2;
+const leasePrefix = randomBytes(6).toString("base64url").slice(0, LEASE_DIGITS);
 let leases = 0;
 
 /**
  * The store that asks Redis. It copies each answer into this process's memory, which refuses a client that is known to
- * be locked without a trip, and decides alone during an outage. No failure is replayed afterwards, so none counts
- * twice.
+ * be locked without a trip, and decides alone during an outage.
  */
 export class RedisStore implements Store {
   readonly inspection: RedisInspection;
   readonly #client: RedisClient;
   readonly #memory: MemoryStore;
+  readonly #copy: OwnCopy;
   readonly #pendingWrites: PendingWrites;
-  /**
-   * Failures that this process saw between these times may never have reached Redis, so a lower count there does not
-   * clear them.
-   */
-  readonly #unshared = { from: Number.NEGATIVE_INFINITY, until: Number.NEGATIVE_INFINITY };
+  readonly #restorer: Restorer;
 
   constructor(client: RedisClient, announcements: Announcements, memory: MemoryStore) {
-    this.inspection = new RedisInspection(client, announcements, memory);
     this.#client = client;
     this.#memory = memory;
+    this.#copy = new OwnCopy(memory);
     this.#pendingWrites = new PendingWrites(client);
-    client.onRecovery((lostData) => {
-      if (lostData) Object.assign(this.#unshared, { from: Number.NEGATIVE_INFINITY, until: memory.clock.now() });
-    });
+    this.#restorer = new Restorer(client, announcements, memory);
+    this.inspection = new RedisInspection(client, announcements, memory, this.#restorer.finished);
+    client.onGap((gap) => gap === "lost-data" && this.#copy.noteLostData());
   }
 
   check<C extends Claim>(claims: readonly C[]): Eventually<Allowed | Locked<C>> {
-    return this.#withoutVoid(claims, (standing) => this.#check(standing));
+    return this.#withoutVoid(claims, (standing) => this.#memory.longestLock(standing) ?? this.#check(standing));
+  }
+
+  fail<C extends Claim>(claims: readonly C[]): Eventually<readonly C[]> {
+    if (claims.length === 0 || this.#memory.longestLock(claims)) return NO_CLAIMS;
+    return new Promise((resolve) =>
+      this.#client.ask("wrong", claims, false, (answers) => resolve(this.#countHereToo(claims, answers, undefined))),
+    );
   }
 
   takeSlot<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Slot<C> | Refusal<C>> {
-    return this.#withoutVoid(claims, (standing) => this.#takeSlot(standing, departure));
+    return this.#withoutVoid(claims, (standing) => {
+      const entry = this.#memory.takeSlot(standing, departure);
+      if (standing.length === 0 || !(entry instanceof Promise || entry.allowed)) return entry;
+      return Promise.resolve(entry).then((own) => (own.allowed ? this.#leaseSlot(standing, own, departure) : own));
+    });
+  }
+
+  spend(budget: Budget, key: Key, cost: number): Eventually<Spending> {
+    const memory = this.#memory;
+    if (budget.waitMs(key, memory.clock.now()) > 0) return memory.spend(budget, key, cost);
+    return new Promise((resolve) =>
+      this.#client.ask("spend", [{ lockout: budget, key }], cost, (answers) =>
+        resolve(this.#spendHereToo(budget, key, cost, answers?.[0])),
+      ),
+    );
   }
 
   remember(knownAs: KnownAs): void {
@@ -59,7 +83,22 @@ export class RedisStore implements Store {
     void remember(this.#client, knownAs);
   }
 
-  /** Drops the claim that spares known clients, if another process knows this one. */
+  /** Redis has the failures that other processes saw, so all of its counts are gone through too. */
+  async configure(lockout: Lockout, numbers: LockoutNumbers): Promise<readonly Key[]> {
+    const { clock } = this.#memory;
+    const former = lockout.rule;
+    const overHere = lockout.configure(numbers, clock.now());
+    if (numbers.maxAttempts >= former.maxAttempts && numbers.windowMs === former.windowMs) return [];
+    // The keys that are over the limit here are asked about too: a success elsewhere may have cleared them.
+    const keys = [...((await scan(this.#client, lockout, COUNTS)) ?? []), ...overHere];
+    const states = (await askEach(this.#client, "configure", lockout, keys, former.windowMs)) ?? [];
+    for (const state of states) this.#copy.adoptOne(lockout, state.key, state, clock.now());
+    const lockedHere = overHere.filter((key) => lockout.lockIfOver(key, clock.now()));
+    await Promise.all(lockedHere.map((key) => this.#restorer.restore(lockout, key)));
+    return [...states.filter((state) => startedLock(lockout, state)).map(({ key }) => key), ...lockedHere];
+  }
+
+  /** Drops the claim that spares known clients, which is always the last, if another process knows this one. */
   #withoutVoid<C extends Claim, Result>(
     claims: readonly C[],
     decide: (claims: readonly C[]) => Eventually<Result>,
@@ -76,60 +115,31 @@ export class RedisStore implements Store {
     );
   }
 
-  #check<C extends Claim>(claims: readonly C[]): Eventually<Allowed | Locked<C>> {
-    return (
-      this.#memory.longestLock(claims) ??
-      this.#client.decide("check", claims).then((answers) => {
-        this.#adoptAnswers(claims, answers);
-        const decision = this.#memory.check(claims);
-        const shared = (claims[0]?.lockout.rule.maxAttempts ?? 0) - (answers?.[0]?.used ?? 0);
-        return decision.allowed
-          ? { allowed: true, remaining: Math.max(1, Math.min(decision.remaining, shared)) }
-          : decision;
-      })
-    );
-  }
-
-  fail<C extends Claim>(claims: readonly C[]): Eventually<readonly C[]> {
-    if (claims.length === 0 || this.#memory.longestLock(claims)) return [];
-    return this.#client
-      .decide("wrong", claims)
-      .then((answers) => this.#countHereToo(claims, answers, () => this.#memory.fail(claims)));
-  }
-
-  #takeSlot<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Slot<C> | Refusal<C>> {
-    const entry = this.#memory.takeSlot(claims, departure);
-    if (claims.length === 0 || !(entry instanceof Promise || entry.allowed)) return entry;
-    return Promise.resolve(entry).then((localSlot) =>
-      localSlot.allowed ? this.#leaseSlot(claims, localSlot, departure) : localSlot,
-    );
-  }
-
-  spend(budget: Budget, key: Key, cost: number): Eventually<Spending> {
-    const memory = this.#memory;
-    if (budget.waitMs(key, memory.clock.now()) > 0) return memory.spend(budget, key, cost);
-    return this.#client.decide("spend", [{ lockout: budget, key, cost }]).then((answers) => {
-      const answer = answers?.[0];
-      if (!answer) return memory.spend(budget, key, cost);
-      memory.schedulePrune();
-      budget.adopt(key, memory.clock.now(), answer.used, answer.waitMs);
-      return spending(!answer.hitLimit, Math.max(0, budget.rule.maxRequests - answer.used), answer.waitMs);
-    });
+  async #check<C extends Claim>(claims: readonly C[]): Promise<Allowed | Locked<C>> {
+    const answers = await this.#client.decide("check", claims);
+    this.#copy.adopt(claims, answers);
+    const decision = this.#memory.check(claims);
+    const shared = (claims[0]?.lockout.rule.maxAttempts ?? 0) - (answers?.[0]?.used ?? 0);
+    return decision.allowed ? { allowed: true, remaining: Math.min(decision.remaining, shared) } : decision;
   }
 
   async #leaseSlot<C extends Claim>(
     claims: readonly C[],
-    localSlot: Slot<C>,
+    own: Slot<C>,
     departure?: Departure,
   ): Promise<Slot<C> | Refusal<C>> {
-    const lease = leasePrefix + (leases++).toString(36);
+    const lease = leasePrefix + (leases++).toString(36).padStart(LEASE_DIGITS, "0").slice(-LEASE_DIGITS);
     for (let pauseMs = 1, waitedMs = 0; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
       const answers = await this.#client.decide("takeSlot", claims, lease);
-      this.#adoptAnswers(claims, answers);
+      this.#copy.adopt(claims, answers);
       const lock = this.#memory.longestLock(claims);
-      if (!lock && !answers?.[0]?.hitLimit) return this.#slotWithLease(claims, localSlot, lease);
+      const isGranted = !answers?.some(
+        ({ waitMs }, index) => waitMs === NO_SLOT || (waitMs > 0 && claims[index]?.enforced),
+      );
+      if (isGranted && !lock) return this.#slotWithLease(claims, own, lease);
       if (lock || departure?.hasLeft || waitedMs > VERIFY_TIMEOUT_MS + LEASE_MS) {
-        localSlot.end("free");
+        if (isGranted) this.#pendingWrites.send("free", claims, lease);
+        own.end("free");
         return lock ?? BUSY;
       }
       // Other processes hold the slots and cannot tell us when one is free, so ask again after a pause.
@@ -137,53 +147,55 @@ export class RedisStore implements Store {
     }
   }
 
-  #slotWithLease<C extends Claim>(claims: readonly C[], localSlot: Slot<C>, lease: string): Slot<C> {
+  #slotWithLease<C extends Claim>(claims: readonly C[], own: Slot<C>, lease: string): Slot<C> {
     const renewal = setInterval(() => void this.#client.decide("renew", claims, lease), LEASE_MS / 3).unref();
     let isHeld = true;
     const end = (verdict: Verdict) => {
-      if (verdict === "free" && !isHeld) return [];
+      if (verdict === "free" && !isHeld) return NO_CLAIMS;
       isHeld = false;
       clearInterval(renewal);
       if (verdict !== "wrong") {
         this.#pendingWrites.send(verdict, claims, lease);
-        return localSlot.end(verdict);
+        return own.end(verdict);
       }
       return this.#client.decide(verdict, claims, lease).then((answers) => {
         if (!answers) this.#pendingWrites.send("free", claims, lease);
-        return this.#countHereToo(claims, answers, () => localSlot.end(verdict) as readonly C[]);
+        return this.#countHereToo(claims, answers, own);
       });
     };
     return { allowed: true, end };
   }
 
   /** Counts here a failure that Redis has counted, and returns the claims that either of them locked. */
-  #countHereToo<C extends Claim>(
-    claims: readonly C[],
-    answers: Answer[] | undefined,
-    countHere: () => readonly C[],
-  ): readonly C[] {
-    const before = this.#memory.clock.now();
-    this.#adoptAnswers(claims, answers, 1);
-    const lockedHere = countHere();
-    if (!answers) {
-      const longestWindowMs = Math.max(...claims.map(({ lockout }) => lockout.rule.windowMs));
-      if (before - this.#unshared.until > longestWindowMs) this.#unshared.from = before;
-      this.#unshared.until = this.#memory.clock.now();
-    }
-    return claims.filter((claim, index) => answers?.[index]?.hitLimit || lockedHere.includes(claim));
+  #countHereToo<C extends Claim>(claims: readonly C[], answers: Answers, own: Slot<C> | undefined): readonly C[] {
+    const startedAt = answers ? 0 : this.#memory.clock.now();
+    this.#copy.adopt(claims, answers, 1);
+    const lockedHere = own ? (own.end("wrong") as readonly C[]) : this.#memory.fail(claims);
+    // Failures that Redis lacks can start a lock here that it has not started.
+    for (const { lockout, key } of lockedHere) void this.#restorer.restore(lockout, key);
+    if (!answers) this.#copy.noteUnshared(startedAt);
+    return claims.filter((claim, index) => startedLock(claim.lockout, answers?.[index]) || lockedHere.includes(claim));
   }
 
-  readonly #isShared = (time: number): boolean => time < this.#unshared.from || time > this.#unshared.until;
-
-  /** Takes over Redis's locks, and forgets failures that a success on another gateway has cleared. */
-  #adoptAnswers(claims: readonly Claim[], answers: Answer[] | undefined, notYetCountedHere = 0): void {
-    if (!answers) return;
-    const now = this.#memory.clock.now();
-    for (const [index, { lockout, key }] of claims.entries()) {
-      const { waitMs = 0, used = 0 } = answers[index] ?? {};
-      if (waitMs === 0) lockout.trim(key, this.#isShared, Math.max(0, used - notYetCountedHere));
-      else if (!lockout.isLocked(key, now)) lockout.lock(key, now, waitMs);
+  #spendHereToo(budget: Budget, key: Key, cost: number, answer: Answer | undefined): Spending {
+    const memory = this.#memory;
+    const now = memory.clock.now();
+    if (!answer) return memory.spend(budget, key, cost);
+    // Until Redis has this process's buckets back, it may know of less than was spent.
+    if (this.#restorer.isRunning && budget.stateOf(key, now).used > answer.used) {
+      const spent = memory.spend(budget, key, cost);
+      void this.#restorer.restore(budget, key);
+      return spent;
     }
-    this.#memory.schedulePrune();
+    const { maxRequests } = budget.rule;
+    const allowed = answer.used + cost <= maxRequests;
+    const used = allowed ? answer.used + cost : answer.used;
+    budget.adopt(key, now, used, answer.waitMs);
+    memory.schedulePrune();
+    return spending(allowed, Math.max(0, maxRequests - used), answer.waitMs);
   }
+}
+
+function startedLock({ rule }: Lockout, answer: Answer | undefined): boolean {
+  return answer !== undefined && answer.waitMs > 0 && answer.used >= rule.maxAttempts;
 }

@@ -1,28 +1,38 @@
 import { readFileSync } from "node:fs";
 import querystring from "node:querystring";
+import { numberProblem } from "../guard/policy.ts";
 
 export interface Node {
   readonly host: string;
   readonly port: number;
 }
 
+/** What can be given as an option or in the URL. */
+export interface RedisSettings {
+  /** Starts every key, and so keeps fleets apart. Default: `gatewarden`. */
+  readonly prefix?: string | undefined;
+  /** A Redis that is silent for this long counts as down. Default: 76, so that every decision is made within 100 ms. */
+  readonly timeoutMs?: number | undefined;
+}
+
 /** A Redis URL, taken apart. */
-export interface RedisUrl {
+export interface RedisUrl extends RedisSettings {
   readonly topology: "single" | "sentinel" | "cluster";
-  readonly nodes: readonly Node[];
+  readonly nodes: readonly [Node, ...Node[]];
   readonly tls: { readonly ca: Buffer | undefined } | undefined;
   readonly username: string | undefined;
   readonly password: string | undefined;
+  readonly sentinelUsername: string | undefined;
   readonly sentinelPassword: string | undefined;
   /** The name that the sentinels know the master by. */
   readonly master: string;
   readonly database: number;
-  readonly prefix: string;
 }
 
 const URL_FORM = /^(?:redis|valkey)(s?)(?:\+(sentinel|cluster))?:\/\/(?:([^/?]*)@)?([^/?@]+)(\/[^?]*)?(?:\?(.*))?$/;
 const NODE = /^(?:\[([\da-f:.]+)\]|([\w.-]+))(?::(\d{1,5}))?$/i;
-const PARAMETERS = ["prefix", "ca", "sentinelPassword"];
+const PARAMETERS = ["prefix", "timeoutMs", "ca", "sentinelUsername", "sentinelPassword"];
+const LONGEST_TIMEOUT_MS = 10_000;
 
 /** No error quotes the URL, which may hold a password. */
 export function parseRedisUrl(url: string): RedisUrl {
@@ -49,23 +59,37 @@ export function parseRedisUrl(url: string): RedisUrl {
   const query = new URLSearchParams(search);
   if ([...query.keys()].some((name) => !PARAMETERS.includes(name)))
     throw invalid(`takes only the parameters ${PARAMETERS.join(", ")}`);
-  const prefix = query.get("prefix") ?? "gatewarden";
+  const timeout = query.get("timeoutMs");
+  const settings = {
+    prefix: query.get("prefix") ?? undefined,
+    timeoutMs: timeout === null ? undefined : Number(timeout),
+  };
+  checkSettings(settings);
   const caFile = query.get("ca");
-  if (!/^[\w.:-]{1,64}$/.test(prefix)) throw invalid("needs a prefix of letters, digits and . : _ -");
+  if (topology !== "sentinel" && (query.has("sentinelUsername") || query.has("sentinelPassword")))
+    throw invalid("has a sentinel's login, so it must start with redis+sentinel");
   if (caFile && !secure) throw invalid("names a ca, so it must start with rediss");
 
   const [username, ...password] = login.split(":");
   return {
     topology: topology as RedisUrl["topology"],
-    nodes,
+    nodes: nodes as [Node],
     tls: secure ? { ca: caFile ? readFileSync(caFile) : undefined } : undefined,
     username: querystring.unescape(username ?? "") || undefined,
     password: querystring.unescape(password.join(":")) || undefined,
+    sentinelUsername: query.get("sentinelUsername") ?? undefined,
     sentinelPassword: query.get("sentinelPassword") ?? undefined,
     master,
     database,
-    prefix,
+    ...settings,
   };
+}
+
+export function checkSettings({ prefix, timeoutMs }: RedisSettings): void {
+  if (prefix !== undefined && !(typeof prefix === "string" && /^[\w.:-]{1,64}$/.test(prefix)))
+    throw new TypeError("the Redis prefix must be 1 to 64 letters, digits and . : _ -");
+  const problem = timeoutMs === undefined ? undefined : numberProblem(timeoutMs, LONGEST_TIMEOUT_MS);
+  if (problem) throw new RangeError(`the Redis timeoutMs ${problem}`);
 }
 
 function invalid(why: string): Error {

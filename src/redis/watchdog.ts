@@ -13,10 +13,6 @@ export class Watchdog {
     this.#timer = setTimeout(() => setImmediate(() => this.#look()), timeoutMs / 2).unref();
   }
 
-  get owed(): number {
-    return this.#owed;
-  }
-
   asked(): void {
     if (this.#owed++ === 0) this.#timer.refresh();
   }

@@ -105,6 +105,33 @@ test("an account knows its last 32 clients", async () => {
   expect(await logIn(password, "alice", "192.0.2.1")).toBe(200);
 });
 
+test("logins with a stolen password, in any spelling, displace nobody at the one-time code", async () => {
+  const { password, code } = wardenWithLogins();
+  await logIn(code, "alice", HOME);
+  await times(400, (index) => logIn(password, `alice${" ".repeat(index % 20)}`, stranger(index)));
+  await lockAccount(code, "alice");
+  expect(await logIn(code, "alice", HOME)).toBe(200);
+});
+
+test("another site's page cannot lock its visitor out of an account", async () => {
+  const { clock, password } = wardenWithLogins();
+  const page = { user: "alice", peer: HOME, headers: { "sec-fetch-site": "cross-site" } };
+  const statuses = await times(50, () => {
+    clock.advance(61_000);
+    return statusOf(password, page);
+  });
+  expect(tally(statuses)).toEqual({ 401: 10, 429: 40 });
+  expect(await logIn(password, "alice", HOME)).toBe(200);
+});
+
+test("resetAccount forgets a thief who logged in under another spelling", async () => {
+  const { warden, password } = wardenWithLogins();
+  await logIn(password, "ALICE", "192.0.2.66");
+  await warden.resetAccount("alice");
+  await lockAccount(password, "alice");
+  expect(await statusOf(password, { user: "ALICE", peer: "192.0.2.66" })).toBe(429);
+});
+
 test("a peer that looks like a proxy never becomes known", async () => {
   const { password } = wardenWithLogins();
   const throughProxy = { headers: { "x-forwarded-for": HOME } };
@@ -173,6 +200,8 @@ test.each([
   [{ accountLimit: { maxAttemps: 5 } }, 'unknown option "maxAttemps"'],
   [{ accountLimit: { windowMs: 0 } }, "accountLimit.windowMs must be"],
   [{ accountLimit: 5 }, "must be an object"],
+  [{ allowedOrigins: ["app.example"] }, "whole origins"],
+  [{ clock: {} }, "now and after"],
   [{ onRefusal: "json" }, "onRefusal must be a function"],
   [{ redis: "redis://127.0.0.1" }, "what connectRedis resolved to"],
 ])("the options %j are refused", (options, message) => expect(() => wardenWithLogins(options)).toThrow(message));

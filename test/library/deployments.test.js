@@ -1,5 +1,7 @@
 // Who the library takes the client for, wherever an app is deployed.
+import { once } from "node:events";
 import { createServer } from "node:http";
+import http2 from "node:http2";
 import { join } from "node:path";
 import { Hono } from "hono";
 import { describe, expect, test } from "vitest";
@@ -41,6 +43,13 @@ test.each([
   ["req.ip without trust proxy", { clientAddress: () => "10.0.0.1" }, via("10.0.0.1", USER), "10.0.0.1", true],
   ["a platform that gives its proxy", { clientAddress: () => "10.0.0.1" }, via(null, USER), "10.0.0.1", true],
   ["a platform that gives a colleague", { clientAddress: () => "10.1.2.3" }, via(null, "10.1.2.3"), "10.1.2.3", false],
+  [
+    "a colleague on a Unix socket",
+    { clientAddress: () => "10.1.2.3" },
+    { peer: null, headers: { "x-real-ip": "10.1.2.3" } },
+    "10.1.2.3",
+    false,
+  ],
   ["no address at all", {}, via(null, USER), "unknown", true],
 ])("%s: the right password gets in, and wrong ones are limited", async (_where, options, request, client, isProxy) => {
   const { password, events, warnings, warden } = wardenWithLogins(options);
@@ -95,6 +104,16 @@ test("on a Unix socket, clientAddress tells clients apart", async () => {
   await http(undefined, "/", { socketPath, from: FORGED, bearer: "x" });
   expect((await http(undefined, "/", { socketPath, from: FORGED, bearer: TOKEN })).status).toBe(429);
   expect((await http(undefined, "/", { socketPath, from: USER, bearer: TOKEN })).status).toBe(200);
+});
+
+test("a limit sends its headers over HTTP/2", async () => {
+  const limit = forNode.createWarden().limit("all", { maxRequests: 1, windowMs: 1000 });
+  const session = http2.connect(
+    `http://127.0.0.1:${await listen(http2.createServer(limit((_req, res) => res.end())))}`,
+  );
+  atEnd(() => session.destroy());
+  const answers = await times(2, async () => (await once(session.request().end(), "response"))[0]);
+  expect(answers).toMatchObject([{ ":status": 200, ratelimit: '"all";r=0;t=1' }, { ":status": 429 }]);
 });
 
 describe("with no server", () => {

@@ -32,6 +32,15 @@ test.each([Number.NaN, -1, 0.5, "1", null])("a cost of %j is an error, not a fre
   expect(await statusOf(search)).toBe(500);
 });
 
+test("resetKey refills one key", async () => {
+  const { warden } = wardenWithLogins();
+  const mails = warden.limit("mails", { ...TWO_A_MINUTE, key: () => 7 });
+  await statusesOf(2, mails);
+  await warden.resetKey("mails", 7);
+  expect(await statusOf(mails)).toBe(200);
+  await expect(warden.resetKey("mail", 7)).rejects.toThrow("no limit named");
+});
+
 test("a cost of 0 passes a spent limit", async () => {
   const search = wardenWithLogins().warden.limit("search", { ...TWO_A_MINUTE, cost: (req) => req.cost });
   await statusOf(search, { cost: 2 });

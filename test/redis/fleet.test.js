@@ -1,28 +1,13 @@
 import { describe, expect, test } from "vitest";
-import { atEnd, scratch } from "../../harness/cleanup.js";
 import { atOnce, TOKEN, tally, times } from "../../harness/clients.js";
 import { startGateway } from "../../harness/gateway.js";
-import { freePort, waitFor } from "../../harness/programs.js";
-import { makeCertificate, OPENSSL } from "../../harness/proxies.js";
-import { REDIS, startRedis } from "../../harness/redis.js";
+import { REDIS, redisServer, startRelay } from "../../harness/redis.js";
 import { createWarden } from "../../src/library/adapters/node.ts";
-import { connectRedis, createAuthLimiter } from "../../src/redis/index.ts";
+import { limiterAt } from "./limiter.js";
 
 const from = "203.0.113.5";
 const MISMATCH = "AUTH_TOKEN_MISMATCH";
 const LOCKED = "AUTH_RATE_LIMITED";
-
-async function redisServer(...args) {
-  const server = await startRedis(...args);
-  atEnd(() => server.stop());
-  return server;
-}
-
-async function limiterAt(url) {
-  const redis = await connectRedis(url, { onHealth() {} });
-  atEnd(() => redis.close());
-  return Object.assign(createAuthLimiter({ redis }), { redis });
-}
 
 const guess = (gateway, count, address = from) =>
   times(count, () => gateway.tryConnect({ from: address, token: "wrong" }));
@@ -136,7 +121,7 @@ describe.skipIf(!REDIS)("Redis: a fleet", () => {
       server.child.kill("SIGCONT");
       for (const gateway of [here, there]) await expect.poll(() => storeOf(gateway)).toBe("redis");
       const scriptCalls = async () =>
-        Number(/cmdstat_evalsha:calls=(\d+)/.exec(await server.command("INFO", "commandstats"))[1]);
+        Number(/cmdstat_zmscore:calls=(\d+)/.exec(await server.command("INFO", "commandstats"))[1]);
       const before = await scriptCalls();
       if (when === "after") expect(await there.tryConnect({ from, token: TOKEN })).toBe("ok");
       expect(await guess(here, 1)).toEqual([MISMATCH]);
@@ -145,100 +130,66 @@ describe.skipIf(!REDIS)("Redis: a fleet", () => {
     },
   );
 
-  test("a login that cannot run scripts, or a database that does not exist, stops start-up", async () => {
-    const { port } = await redisServer("user limited on >secret ~* +@all -@scripting");
-    for (const url of [`limited:secret@127.0.0.1:${port}`, `127.0.0.1:${port}/99`])
-      await expect(connectRedis(`redis://${url}`)).rejects.toThrow("Redis refused");
+  test("failures that are split over two gateways lock the client when the limit is lowered", async () => {
+    const { gateways } = await fleet(2);
+    for (const gateway of gateways) await guess(gateway, 3);
+    const raw = "{ gateway: { auth: { rateLimit: { maxAttempts: 5 } } } }";
+    await gateways[0].rpc("config.patch", { raw, baseHash: (await gateways[0].rpc("config.get")).json.payload.hash });
+    await expect.poll(async () => (await gateways[1].api("status")).locks.entries).toMatchObject([{ key: from }]);
+    expect(await gateways[1].tryConnect({ from, token: TOKEN })).toBe(LOCKED);
   });
 
-  test("a gateway starts while Redis is down, but not with a wrong password", async () => {
-    const port = await freePort();
-    const gateway = await startGateway({ redis: `redis://:p%40ss@127.0.0.1:${port}` });
-    expect(await gateway.tryConnect({ from, token: TOKEN })).toBe("ok");
-    await redisServer("requirepass p@ss", { port });
-    await expect.poll(() => storeOf(gateway)).toBe("redis");
-    for (const login of [":wrong@", ""])
-      await expect(startGateway({ redis: `redis://${login}127.0.0.1:${port}` })).rejects.toThrow(
-        "Redis refused the login",
-      );
+  test("after FLUSHALL a gateway keeps its counts, and gives Redis its locks and buckets again", async () => {
+    const { server, gateways } = await fleet(2);
+    const [here, there] = gateways;
+    await guess(here, 10, "192.0.2.1");
+    await guess(here, 9);
+    await times(29, () => here.rpc("update.run"));
+    await server.command("FLUSHALL");
+    expect(await guess(here, 2)).toEqual([MISMATCH, LOCKED]);
+    expect(await times(2, async () => (await here.rpc("update.run")).status)).toEqual([400, 503]);
+    await expect.poll(async () => (await there.api("status")).locks.total).toBe(2);
+    expect((await there.rpc("update.run")).status).toBe(503);
   });
 
-  /** Two limiters see each other's lock, before and after `failOver`. */
-  async function sharesAcross(url, failOver) {
-    const a = await limiterAt(url);
-    const b = await limiterAt(url);
-    let host = 0;
-    const shares = async () => {
-      const client = `10.0.${++host >> 8}.${host & 255}`;
-      await atOnce(10, () => a.recordFailure(client));
-      return !(await b.check(client)).allowed;
-    };
-    expect(await shares()).toBe(true);
-    if (!failOver) return;
-    await failOver();
-    expect(await a.attempt("192.0.2.1", () => true)).toEqual({ allowed: true });
-    await expect.poll(shares, { timeout: 40_000, interval: 100 }).toBe(true);
-    expect((await (await limiterAt(url)).check("10.0.0.1")).allowed).toBe(false);
-  }
-  const inStep = (master) =>
-    waitFor("a replica", async () => /state=online/.test(await master.command("INFO", "replication")));
-  const caughtUp = (master) =>
-    waitFor("the replica to catch up", async () => {
-      const info = await master.command("INFO", "replication");
-      return /state=online,offset=(\d+)/.exec(info)?.[1] === /master_repl_offset:(\d+)/.exec(info)[1];
-    });
-
-  test.skipIf(!OPENSSL)("over TLS, with a user and a password", async () => {
-    const { cert, key } = makeCertificate(scratch());
-    const port = await freePort();
-    await redisServer(
-      `tls-port ${port}\ntls-cert-file ${cert}\ntls-key-file ${key}\ntls-auth-clients no\nuser default off\nuser warden on >secret ~gatewarden:* +@all`,
-    );
-    await sharesAcross(`rediss://warden:secret@127.0.0.1:${port}?ca=${cert}`);
-    expect((await limiterAt(`rediss://warden:secret@127.0.0.1:${port}`)).redis.isAvailable).toBe(false);
+  test("a gateway that started during an outage hears of an unlock, but not of one from before it started", async () => {
+    const { server, gateways } = await fleet(1);
+    await gateways[0].api("unlock", { client: "192.0.2.1" });
+    const relay = await startRelay(server.port);
+    relay.isCut = true;
+    const late = await startGateway({ redis: `redis://127.0.0.1:${relay.port}` });
+    for (const address of [from, "192.0.2.1"]) await guess(late, 10, address);
+    expect((await gateways[0].api("unlock", { client: from })).everywhere).toBe(true);
+    relay.isCut = false;
+    await expect.poll(() => late.tryConnect({ from, token: TOKEN })).toBe("ok");
+    await expect
+      .poll(async () => (await gateways[0].api("status")).locks.entries)
+      .toMatchObject([{ key: "192.0.2.1" }]);
   });
 
-  test("through a Sentinel failover", { timeout: 60_000 }, async () => {
-    const login = "requirepass secret\nmasterauth secret\nrepl-diskless-sync-delay 0";
-    const master = await redisServer(login, { login: { password: "secret" } });
-    await redisServer(`${login}\nreplicaof 127.0.0.1 ${master.port}`);
-    await inStep(master);
-    const watch = [
-      `monitor main 127.0.0.1 ${master.port} 1`,
-      "auth-pass main secret",
-      "down-after-milliseconds main 500",
-      "failover-timeout main 2000",
-    ];
-    const sentinel = await redisServer(watch.map((line) => `sentinel ${line}`).join("\n"), { args: ["--sentinel"] });
-    await waitFor("the sentinel to know the replica", async () =>
-      (await sentinel.command("SENTINEL", "REPLICAS", "main"))[0]?.includes("ok"),
-    );
-    await sharesAcross(`redis+sentinel://:secret@127.0.0.1:${await freePort()},127.0.0.1:${sentinel.port}/main`, () =>
-      caughtUp(master).then(() => master.stop()),
-    );
+  test("with Redis frozen a reset says that it did not take effect", async () => {
+    const server = await redisServer();
+    const limiter = await limiterAt(server.url);
+    await times(10, () => limiter.recordFailure(from));
+    server.child.kill("SIGSTOP");
+    await expect(limiter.reset(from)).rejects.toThrow("Redis did not answer");
+    server.child.kill("SIGCONT");
+    await expect.poll(() => limiter.redis.isAvailable).toBe(true);
+    await limiter.reset(from);
+    expect((await limiter.check(from)).remaining).toBe(10);
   });
 
-  test("through a Cluster failover", { timeout: 90_000 }, async () => {
-    const nodes = await times(4, () =>
-      redisServer(
-        (port) =>
-          `cluster-enabled yes\ncluster-port ${port + 1}\ncluster-node-timeout 1000\nrepl-diskless-sync-delay 0`,
-      ),
+  test("strict mode's lock on everyone spares an address that logged in at another gateway", async () => {
+    const { gateways } = await fleet(2, { strict: true });
+    const [here, there] = gateways;
+    expect(await there.tryConnect({ from, token: TOKEN })).toBe("ok");
+    await times(1000, (index) =>
+      here.rpc("health", {}, { from: `198.51.${index >> 8}.${index & 255}`, bearer: "wrong" }),
     );
-    for (const [index, node] of nodes.slice(0, 3).entries())
-      await node.command("CLUSTER", "ADDSLOTSRANGE", index * 5462, Math.min(16_383, index * 5462 + 5461));
-    for (const node of nodes.slice(1))
-      await node.command("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, nodes[0].port + 1);
-    await waitFor("the cluster", async () =>
-      (await Promise.all(nodes.map((node) => node.command("CLUSTER", "INFO")))).every((info) =>
-        /state:ok.*known_nodes:4/s.test(info),
-      ),
-    );
-    const owner = nodes[Math.floor((await nodes[0].command("CLUSTER", "KEYSLOT", "gatewarden")) / 5462)];
-    await nodes[3].command("CLUSTER", "REPLICATE", await owner.command("CLUSTER", "MYID"));
-    await inStep(owner);
-    await sharesAcross(`redis+cluster://${nodes.map(({ port }) => `127.0.0.1:${port}`)}`, () =>
-      caughtUp(owner).then(() => owner.stop()),
-    );
+    const newcomer = { from: "192.0.2.1", token: TOKEN };
+    expect(await here.tryConnect(newcomer)).toBe(LOCKED);
+    expect(await here.tryConnect({ from, token: TOKEN })).toBe("ok");
+    await there.api("unlock", { client: newcomer.from });
+    expect(await here.tryConnect(newcomer)).toBe("ok");
   });
 });

@@ -28,10 +28,14 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
   }
   const calls = async (name) =>
     Number(new RegExp(`cmdstat_${name}:calls=(\\d+)`).exec(await server.command("INFO", "commandstats"))?.[1] ?? 0);
+  /** Each batch of decisions on one lockout reads its locks once. */
+  const batches = () => calls("zmscore");
 
+  let runs = 0;
   /** Three limiters whose own clocks are far apart, on a server whose clock the model moves. */
-  const fleetOf = (create, redis) => async (options, clock) => {
-    await redis.client.command(["FLUSHALL"]);
+  const fleetOf = (create) => async (options, clock) => {
+    const redis = await connectRedis(server.url, { prefix: `model-${runs++}` });
+    atEnd(() => redis.close());
     redis.client.serverTime = clock.now;
     return [0, -900_000, 1e9].map((offset) =>
       create({ ...options, redis, clock: { now: () => clock.now() + offset, after: clock.after } }),
@@ -39,11 +43,11 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
   };
 
   test("three limiters hold to the lockout's model as one", async () =>
-    holdsToLockoutModel(fleetOf(createAuthLimiter, (await connections(1))[0]), 60));
+    holdsToLockoutModel(fleetOf(createAuthLimiter), 60));
 
   test("three budgets hold to the budget's model as one", async () =>
     holdsToBudgetModel(
-      fleetOf((options) => createBudget({ ...options, name: "model" }), (await connections(1))[0]),
+      fleetOf((options) => createBudget({ ...options, name: "model" })),
       60,
     ));
 
@@ -66,8 +70,8 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
     await launch(process.execPath, ["--input-type=module", "-e", script], { cwd: ROOT }).exited;
     let admitted = false;
     const attempt = createAuthLimiter({ redis, maxAttempts: 1 }).attempt(IP, () => (admitted = true));
-    const before = await calls("evalsha");
-    await expect.poll(() => calls("evalsha")).toBeGreaterThan(before + 2);
+    const before = await batches();
+    await expect.poll(() => batches()).toBeGreaterThan(before + 2);
     expect(admitted).toBe(false);
     redis.client.serverTime = () => Date.now() + 3000;
     expect(await attempt).toEqual({ allowed: true });
@@ -83,11 +87,12 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
     );
     await expect.poll(() => answer).toBeDefined();
     time += 2000;
-    const before = await calls("evalsha");
-    await expect.poll(() => calls("evalsha")).toBeGreaterThan(before);
+    const renewals = await calls("hset");
+    await expect.poll(() => calls("hset")).toBeGreaterThan(renewals);
+    const before = await batches();
     time += 2000;
     const waiting = createAuthLimiter({ redis: other, maxAttempts: 1 }).attempt(IP, () => true);
-    await expect.poll(() => calls("evalsha")).toBeGreaterThan(before + 3);
+    await expect.poll(() => batches()).toBeGreaterThan(before + 3);
     answer(false);
     expect((await slow).reason).toBe("wrong");
     expect((await waiting).reason).toBe("locked");
@@ -106,10 +111,10 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
     const [redis] = await connections(1);
     const limiter = createAuthLimiter({ redis });
     await limiter.check(IP);
-    const before = await calls("evalsha");
+    const before = await batches();
     await atOnce(100, () => limiter.recordFailure(IP));
     await times(100, () => limiter.attempt(IP, expect.unreachable));
-    expect(await calls("evalsha")).toBe(before + 2);
+    expect(await batches()).toBe(before + 2);
     await server.command("SCRIPT", "FLUSH");
     expect((await createAuthLimiter({ redis }).check(IP)).allowed).toBe(false);
     expect(redis.isAvailable).toBe(true);
@@ -143,9 +148,9 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
     await limiter.attempt("192.0.2.1", () => false, { account: "hunter2" });
     await limiter.reset("10.1.4.1");
 
-    const keys = (await server.command("KEYS", "*")).filter((key) => !key.endsWith("probe"));
+    const keys = (await server.command("KEYS", "*")).filter((key) => !key.endsWith("data-set"));
     for (const key of keys) {
-      expect(key).toMatch(/^gatewarden:v1:\{gatewarden\}:[a-z:-]+$/);
+      expect(key).toMatch(/^gatewarden:v2:\{gatewarden\}:[a-z:-]+$/);
       expect((await server.command("PTTL", key)) > 0).toBe(true);
       // The table of locks was full, and one was then reset.
       if (key.endsWith(":locks")) expect(await server.command("ZCARD", key)).toBe(200 - 1);

@@ -4,6 +4,7 @@ import { labelOf, type Rule } from "../../guard/rule.ts";
 import { EVERYONE, type Scope } from "../../guard/scope.ts";
 import { Selection } from "../../guard/selection.ts";
 import { isIPv4 } from "../../identity/address.ts";
+import { Budget } from "../../limits/budget.ts";
 import type { KeySelector } from "../../limits/key.ts";
 import type { Lockout } from "../../limits/lockout.ts";
 import { type OperatorContext, upstreamLockOf } from "./inspector.ts";
@@ -14,8 +15,7 @@ const ENTRIES_LISTED = 50;
 
 /** Lifts everything that limits a target, here and on the gateways that share our limits. */
 export async function unlock(operator: OperatorContext, target: Target, by: string): Promise<Unlocked> {
-  const { context, fleet } = operator;
-  const { guard } = context;
+  const { guard } = operator.context;
   const secret = guard.scope("shared-secret");
   const global = secret.lockouts.find(({ rule }) => rule.kind === "global" && !rule.observed);
   const isHeldByGlobal = async () =>
@@ -23,7 +23,8 @@ export async function unlock(operator: OperatorContext, target: Target, by: stri
   const isLetPast =
     claimsOn(secret, target).some(({ lockout, key }) => lockout === global && key === EVERYONE) &&
     (await isHeldByGlobal());
-  const lifted = await lift(guard, target);
+  const cleared = await lift(guard, target);
+  const lifted = cleared.flatMap(({ entries }) => entries);
   const knownAs = target.kind === "client" ? secret.knownAs(target.client) : undefined;
   if (knownAs) guard.store.remember(knownAs);
   if (isLetPast) lifted.push({ limit: "shared-secret:global", key: target.label });
@@ -33,23 +34,21 @@ export async function unlock(operator: OperatorContext, target: Target, by: stri
     released: lifted.length,
     entries: lifted.slice(0, ENTRIES_LISTED),
     everyoneStillLocked: target.kind === "range" && (await isHeldByGlobal()),
-    everywhere: fleet?.isAvailable ?? true,
+    everywhere: cleared.every(({ everywhere }) => everywhere),
     upstreamLock: upstreamLockOf(operator, target),
   };
 }
 
-async function lift(guard: Guard, target: Target) {
-  const { inspection } = guard.store;
-  const locks = SCOPES.flatMap((name) => locksOn(guard.scope(name), target)).map(async ({ lockout, key: selector }) =>
-    (await inspection.clear(lockout, selector)).map((key) => ({
-      limit: lockout.rule.name,
-      key: labelOf(key, lockout.rule),
-    })),
-  );
-  const buckets = [...guard.budgets.values()].map(async (budget) =>
-    (await inspection.clear(budget, bucketsOf(target))).map((key) => ({ limit: budget.rule.name, key: labelOf(key) })),
-  );
-  return (await Promise.all([...locks, ...buckets])).flat();
+function lift(guard: Guard, target: Target) {
+  const clear = async (limit: Lockout<Rule> | Budget, selector: KeySelector) => {
+    const { lifted, everywhere } = await guard.store.inspection.clear(limit, selector);
+    const rule = limit instanceof Budget ? undefined : limit.rule;
+    return { everywhere, entries: lifted.map((key) => ({ limit: limit.rule.name, key: labelOf(key, rule) })) };
+  };
+  return Promise.all([
+    ...SCOPES.flatMap((name) => locksOn(guard.scope(name), target)).map(({ lockout, key }) => clear(lockout, key)),
+    ...[...guard.budgets.values()].map((budget) => clear(budget, bucketsOf(target))),
+  ]);
 }
 
 /** Which keys to clear in each of a scope's lockouts. */

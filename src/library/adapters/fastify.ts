@@ -6,13 +6,16 @@ import type { CommonOptions, Refusal, Warden } from "../warden-types.ts";
 
 export type { Check, LimitOptions, Refusal, WardenEvent } from "../warden-types.ts";
 
+/** A warden is made before any route, so it cannot know the types of a route's body, params and query. */
+// biome-ignore lint/suspicious/noExplicitAny: as Express has them
+type Request = FastifyRequest<{ Body: any; Params: any; Querystring: any }>;
 type Done = (error?: Error) => void;
 
-export interface WardenOptions extends CommonOptions<FastifyRequest> {
-  /** Answers a refusal, whose status and headers are already set. `done` leads to the error handler, never to the route. */
+export interface WardenOptions extends CommonOptions<Request> {
+  /** Sends or returns the answer to a refusal, whose status and headers are set. `done` leads to the error handler, never to the route. */
   readonly onRefusal?: (
     refusal: Refusal,
-    request: FastifyRequest,
+    request: Request,
     reply: FastifyReply,
     done: (error?: object) => void,
   ) => unknown;
@@ -33,11 +36,11 @@ type Hook = <Server extends RawServerBase>(
  * const warden = createWarden();
  * app.post("/login", { onRequest: warden.login({ token: process.env.API_TOKEN }) }, () => "in");
  */
-export function createWarden(options: WardenOptions = {}): Warden<FastifyRequest, Hook> {
-  const core = new WardenCore<FastifyRequest>(options);
+export function createWarden(options: WardenOptions = {}): Warden<Request, Hook> {
+  const core = new WardenCore<Request>(options);
   const { onRefusal } = options;
 
-  function carryOut(decision: Decision, request: FastifyRequest, reply: FastifyReply, done: Done): unknown {
+  function carryOut(decision: Decision, request: Request, reply: FastifyReply, done: Done): unknown {
     const { refusal, quota } = decision;
     if (quota) {
       append(reply, "ratelimit-policy", quota.policy);
@@ -48,11 +51,14 @@ export function createWarden(options: WardenOptions = {}): Warden<FastifyRequest
     reply.code(answer.status);
     if (!onRefusal) return reply.headers(answer.frameworkHeaders).send(answer.body);
     reply.headers(Object.fromEntries(hintsOf(answer)));
-    return runOnRefusal(() => onRefusal(refusal, request, reply, (error) => done((error || refusal) as Error)), done);
+    return runOnRefusal(async () => {
+      const payload = await onRefusal(refusal, request, reply, (error) => done((error || refusal) as Error));
+      if (payload !== undefined && !reply.sent) reply.send(payload);
+    }, done);
   }
 
   return core.adapt<Hook>((middleware) => (givenRequest, givenReply, done) => {
-    const request = givenRequest as unknown as FastifyRequest;
+    const request = givenRequest as unknown as Request;
     const reply = givenReply as unknown as FastifyReply;
     const onDecision = (decision: Decision) => carryOut(decision, request, reply, done);
     runMiddleware(middleware, request, request.raw, new DepartureOnClose(reply.raw), onDecision, done);

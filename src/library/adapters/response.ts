@@ -2,10 +2,11 @@
 import type { HttpAnswer } from "../../wire/http.ts";
 import { hintsOf, type Quota } from "../middleware.ts";
 
-/** The app's own answer to a refusal, with the headers that it left out. */
+/** The app's own answer to a refusal, with the status and the headers that it left out. */
 export function withHints(response: Response, answer: HttpAnswer): Response {
   const missing = hintsOf(answer).filter(([name]) => !response.headers.has(name));
-  return withHeaders(response, missing);
+  if (response.status !== 200) return withHeaders(response, missing);
+  return withHeaders(new Response(response.body, { status: answer.status, headers: response.headers }), missing);
 }
 
 export function withQuota(response: Response, { policy, state }: Quota): Response {

@@ -3,7 +3,9 @@ import type { ServerResponse } from "node:http";
 import { hintsOf, type Quota, type Refused } from "../middleware.ts";
 
 export function addQuota(res: ServerResponse, { policy, state }: Quota): void {
-  if (!res.headersSent) res.appendHeader("RateLimit-Policy", policy).appendHeader("RateLimit", state);
+  if (res.headersSent) return;
+  res.appendHeader("RateLimit-Policy", policy);
+  res.appendHeader("RateLimit", state);
 }
 
 /** Sets the status and the headers, so that the app's `onRefusal` need only write a body. */

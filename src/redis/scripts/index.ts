@@ -1,0 +1,30 @@
+// Everything that we ask of Redis is one of these scripts, so any client that can run a script will do.
+import { hash } from "node:crypto";
+import announcements from "./announcements.lua";
+import budgets from "./budgets.lua";
+import known from "./known.lua";
+import listing from "./listing.lua";
+import lockouts from "./lockouts.lua";
+import prelude from "./prelude.lua";
+import probe from "./probe.lua";
+import records from "./records.lua";
+import rows from "./rows.lua";
+import upgrade from "./upgrade.lua";
+
+export interface Script {
+  readonly text: string;
+  readonly sha: string;
+}
+
+function script(...parts: string[]): Script {
+  const text = parts.join("\n");
+  return { text, sha: hash("sha1", text, "hex") };
+}
+
+export const LOCKOUTS = script(prelude, rows, records, lockouts);
+export const BUDGETS = script(prelude, rows, budgets);
+export const KNOWN = script(prelude, known);
+export const LISTING = script(prelude, listing);
+export const ANNOUNCEMENTS = script(prelude, announcements);
+export const UPGRADE = script(prelude, upgrade);
+export const PROBE = script(probe);

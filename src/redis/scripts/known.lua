@@ -1,0 +1,32 @@
+-- One list of known clients: a sorted set, by the time at which each is forgotten. It follows known-clients.ts.
+local list, operation, group = KEYS[2], ARGV[2], ARGV[3]
+local client = group .. ARGV[4]
+local SEARCHED = 256
+local operations = {}
+
+-- How much longer the client is known, or 0.
+function operations.recall()
+  return math.max(0, (call("ZMSCORE", list, client)[1] or 0) - now)
+end
+
+local function makeRoom(maxPerGroup, maxPerList)
+  call("ZREMRANGEBYSCORE", list, "-inf", now)
+  local size = call("ZCARD", list)
+  if size <= maxPerGroup then return end
+  local ours = {}
+  for _, other in ipairs(call("ZRANGE", list, 0, SEARCHED)) do
+    if other:sub(1, #group) == group then ours[#ours + 1] = other end
+  end
+  if #ours > maxPerGroup or size > maxPerList then call("ZREM", list, ours[1] or client) end
+end
+
+function operations.remember(lifeMs, maxPerGroup, maxPerList)
+  if call("ZADD", list, now + lifeMs, client) > 0 then makeRoom(tonumber(maxPerGroup), tonumber(maxPerList)) end
+  return call("PEXPIRE", list, lifeMs)
+end
+
+function operations.forget()
+  return call("UNLINK", list)
+end
+
+return { dataSet, operations[operation](unpack(ARGV, 5)) }
