@@ -99,17 +99,17 @@ export class Batch {
   }
 
   /** Hands out the script's answers, or nothing to everyone if there are none. */
-  settle(result: unknown): void {
-    const [numbers, evicted = []] = (result ?? []) as [number[]?, [part: number, field: string][]?];
+  settle(reply: readonly unknown[] | undefined): void {
+    let at = 1;
+    for (const { numbers, resolve } of this.#waiting) {
+      const answers: Answer[] = [];
+      for (const end = at + numbers; reply && at < end; at += 2)
+        answers.push({ waitMs: Number(reply[at]), used: Number(reply[at + 1]) });
+      resolve(reply && answers);
+    }
+    const evicted = (reply?.[at] ?? []) as [part: number, field: string][];
     for (const [number, field] of evicted)
       (this.#parts[number - 1]?.limit as Lockout | undefined)?.reportRelease(keyOf(String(field)), "evicted");
-    let at = 0;
-    for (const { numbers: count, resolve } of this.#waiting) {
-      const answers: Answer[] = [];
-      for (const end = at + count; numbers && at < end; at += 2)
-        answers.push({ waitMs: Number(numbers[at]), used: Number(numbers[at + 1]) });
-      resolve(numbers && answers);
-    }
   }
 
   #find(limit: Counted): Part | undefined {

@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers";
 import { Budget } from "../limits/budget.ts";
 import { type Answers, Batch, type BatchClaim, type Counted, type Operation } from "./batch.ts";
 import { namespaceOf, tableKeys } from "./keys.ts";
-import { Link, type LinkOptions } from "./link.ts";
+import { Link, type LinkOptions, type Listener } from "./link.ts";
 import { BUDGETS, LISTING, LOCKOUTS, type Script, UPGRADE } from "./scripts/index.ts";
 
 /** Keeps one script short enough that Redis serves others in between. */
@@ -65,7 +65,9 @@ export class RedisClient {
 
   /** One call of a script, on keys in our namespace. `undefined` means that Redis failed. */
   run<Result>(script: Script, keys: string[], ...args: (string | number)[]): Promise<Result | undefined> {
-    return new Promise((resolve) => this.#send(script, keys, args.map(String), resolve as (result: unknown) => void));
+    return new Promise((resolve) =>
+      this.#send(script, keys, args.map(String), (reply) => resolve(reply?.[1] as Result)),
+    );
   }
 
   list<Result>(limit: Counted, operation: string, ...args: (string | number)[]): Promise<Result | undefined> {
@@ -88,7 +90,7 @@ export class RedisClient {
     const batch = this.#batches.get(script);
     if (!batch) return;
     this.#batches.delete(script);
-    this.#send(script, batch.keys, [batch.request], (result) => batch.settle(result));
+    this.#send(script, batch.keys, [batch.request], (reply) => batch.settle(reply));
   }
 
   /** Sent as text, so that it runs before what follows it even on a server that has not seen it. */
@@ -103,13 +105,12 @@ export class RedisClient {
     script: Script,
     keys: string[],
     args: string[],
-    listener: (result: unknown) => void,
+    listener: Listener,
     command: "EVAL" | "EVALSHA" = "EVALSHA",
   ): void {
-    const onReply = (reply: unknown) => {
-      const [dataSet, result] = (reply ?? []) as unknown[];
-      if (dataSet !== undefined) this.#noteDataSet(String(dataSet));
-      listener(result);
+    const onReply: Listener = (reply) => {
+      if (reply) this.#noteDataSet(String(reply[0]));
+      listener(reply);
     };
     const time = this.serverTime ? String(this.serverTime()) : "";
     this.link.run(script, [this.#dataSetKey, ...keys], [time, ...args], onReply, command);

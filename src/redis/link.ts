@@ -10,7 +10,7 @@ const RECONNECT_MS = 250;
 /** Told the cause when an outage starts, and nothing when it ends. */
 export type HealthListener = (error: unknown) => void;
 
-type Listener = (reply: unknown) => void;
+export type Listener = (reply: readonly unknown[] | undefined) => void;
 
 export interface LinkOptions {
   readonly open: Opener;
@@ -76,7 +76,7 @@ export class Link {
   #answer(listener: Listener, reply: unknown): void {
     if (!this.#waiting.delete(listener)) return;
     this.#watchdog.answered();
-    listener(reply);
+    listener(reply as unknown[] | undefined);
   }
 
   #fail(connection: Connection | undefined, error: unknown): void {

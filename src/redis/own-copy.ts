@@ -18,13 +18,13 @@ export class OwnCopy {
   /** Takes over Redis's locks, and forgets failures that a success on another gateway has cleared. */
   adopt(claims: readonly Claim[], answers: Answers, notYetCountedHere = 0): void {
     if (!answers) return;
-    const now = this.#memory.clock.now();
-    for (const [index, { lockout, key }] of claims.entries())
-      this.adoptOne(lockout, key, answers[index] as Answer, now, notYetCountedHere);
+    let index = 0;
+    for (const { lockout, key } of claims) this.adoptOne(lockout, key, answers[index++] as Answer, notYetCountedHere);
   }
 
-  adoptOne(lockout: Lockout, key: Key, { waitMs, used }: Answer, now: number, notYetCountedHere = 0): void {
+  adoptOne(lockout: Lockout, key: Key, { waitMs, used }: Answer, notYetCountedHere = 0): void {
     if (waitMs <= 0) return lockout.trim(key, this.#isShared, Math.max(0, used - notYetCountedHere));
+    const now = this.#memory.clock.now();
     if (!lockout.isLocked(key, now)) lockout.lock(key, now, waitMs);
     this.#memory.schedulePrune();
   }

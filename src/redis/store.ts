@@ -92,7 +92,7 @@ export class RedisStore implements Store {
     // The keys that are over the limit here are asked about too: a success elsewhere may have cleared them.
     const keys = [...((await scan(this.#client, lockout, COUNTS)) ?? []), ...overHere];
     const states = (await askEach(this.#client, "configure", lockout, keys, former.windowMs)) ?? [];
-    for (const state of states) this.#copy.adoptOne(lockout, state.key, state, clock.now());
+    for (const state of states) this.#copy.adoptOne(lockout, state.key, state);
     const lockedHere = overHere.filter((key) => lockout.lockIfOver(key, clock.now()));
     await Promise.all(lockedHere.map((key) => this.#restorer.restore(lockout, key)));
     return [...states.filter((state) => startedLock(lockout, state)).map(({ key }) => key), ...lockedHere];

@@ -4,7 +4,7 @@
 -- answer with the time until that end, and what had been spent before them.
 local limits, steps = unpack(cjson.decode(ARGV[2]))
 local CLAIM = 4
-local answers, answered = {}, 0
+local answers, answered = { dataSet }, 1
 
 local function answer(ends, spent)
   answers[answered + 1], answers[answered + 2], answered = ends - now, spent, answered + 2
@@ -57,7 +57,7 @@ while steps[at] do
 end
 
 for _, limit in ipairs(limits) do
-  saveRows(limit, limit.changed)
+  saveRows(limit)
 end
 
-return { dataSet, { answers } }
+return answers

@@ -5,7 +5,7 @@
 -- how long its lock stands, and its count.
 local limits, steps = unpack(cjson.decode(ARGV[2]))
 local CLAIM, LEASE_MS, NO_SLOT = 4, 3000, -1
-local answers, answered, evicted = {}, 0, {}
+local answers, answered, evicted = { dataSet }, 1, nil
 
 local function answer(waitMs, count)
   answers[answered + 1], answers[answered + 2], answered = waitMs, count, answered + 2
@@ -14,7 +14,8 @@ end
 -- Failures, slots and locks are each read when a step first needs them.
 
 local function failuresOf(limit, row)
-  return limit.changed[row] or upgraded((limit.rows or loadRows(limit))[row])
+  local failures = limit.changed[row] or (limit.rows or loadRows(limit))[row]
+  return failures == "" and failures or upgraded(failures)
 end
 
 local function countOf(limit, row)
@@ -39,6 +40,7 @@ local function lock(limit, row, durationMs)
   call("ZREMRANGEBYSCORE", limit.locks, "-inf", now)
   if waitOf(limit, row) == 0 and call("ZCARD", limit.locks) >= limit.maxKeys then
     local oldest = call("ZPOPMIN", limit.locks)[1]
+    evicted = evicted or {}
     evicted[#evicted + 1] = { limit.number, oldest }
     for other, field in ipairs(limit.fields) do
       if field == oldest then limit.ends[other] = false end
@@ -156,10 +158,7 @@ end
 -- Takes over a lock that one process holds alone, or for longer.
 function operations.restore(first, _, waitMs)
   local limit, row = limits[steps[first]], steps[first + 1]
-  if waitOf(limit, row) >= waitMs then return end
-  -- Read, so that a row in the old hash is deleted too.
-  failuresOf(limit, row)
-  lock(limit, row, waitMs)
+  if waitOf(limit, row) < waitMs then lock(limit, row, waitMs) end
 end
 
 -- Applies new numbers. A longer window must not bring back failures that had stopped counting.
@@ -184,8 +183,9 @@ while steps[at] do
 end
 
 for _, limit in ipairs(limits) do
-  saveRows(limit, limit.changed)
+  saveRows(limit)
   if limit.slots then write(limit.slotsKey, limit.fields, limit.changedSlots, LEASE_MS) end
 end
 
-return { dataSet, { answers, evicted } }
+answers[answered + 1] = evicted
+return answers

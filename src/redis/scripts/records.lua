@@ -16,6 +16,7 @@ local function countAfter(records, since)
 end
 
 local function onlyAfter(records, since)
+  if records == "" then return records end
   local deadBytes = #records - SIZE * countAfter(records, since)
   return deadBytes == 0 and records or records:sub(deadBytes + 1)
 end
@@ -35,7 +36,7 @@ end
 
 -- Version 1 kept a MessagePack list of (kind, time, tag), where kind 0 is a failure. No time starts with such a byte.
 local function upgraded(row)
-  if row == "" or row:byte() < 0x90 then return row end
+  if row:byte() < 0x90 then return row end
   local marks, records = cmsgpack.unpack(row), {}
   for i = 1, #marks, 3 do
     if marks[i] == 0 then

@@ -13,11 +13,11 @@ local function loadRows(limit)
       rows[row] = old[row] or ""
     end
   end
-  limit.rows, limit.inOld = rows, old
+  limit.rows = rows
   return rows
 end
 
--- Stores `changed`, which maps rows to strings, and returns how many fields are new. An empty string deletes.
+-- Stores `changed`, which maps rows to strings. An empty one deletes. Returns how many fields are new, and those deleted.
 local function write(hash, fields, changed, lifeMs)
   local kept, count, emptied = {}, 0, nil
   for row, value in pairs(changed) do
@@ -29,22 +29,17 @@ local function write(hash, fields, changed, lifeMs)
     end
   end
   if emptied then call("HDEL", hash, unpack(emptied)) end
-  if count == 0 then return 0 end
+  if count == 0 then return 0, emptied end
   local added = call("HSET", hash, unpack(kept))
   call("PEXPIRE", hash, lifeMs)
-  return added
+  return added, emptied
 end
 
-local function saveRows(limit, changed)
-  local moved
-  for row in pairs(limit.inOld and changed or {}) do
-    if limit.inOld[row] then
-      moved = moved or {}
-      moved[row] = ""
-    end
-  end
-  if moved then write(limit.old, limit.fields, moved) end
-  if write(limit.young, limit.fields, changed, limit.lifeMs) == 0 then return end
+-- A row in the young hash hides one in the old, so that need go only when the row is deleted.
+local function saveRows(limit)
+  local added, emptied = write(limit.young, limit.fields, limit.changed, limit.lifeMs)
+  if emptied then call("HDEL", limit.old, unpack(emptied)) end
+  if added == 0 then return end
   local size = call("HLEN", limit.young)
   if size >= limit.maxKeys or (size > 1000 and call("EXISTS", limit.old) == 0) then
     call("UNLINK", limit.old)
