@@ -57,7 +57,7 @@ export async function* gateway() {
     }
   }
 
-  const [silent, listening] = [await worker("listeners", "silent"), await worker("listeners", "listening")];
+  const [silent, listening] = [await worker("listeners", "silent"), await worker("listeners", "listening", scratch())];
   const samples = await rounds(7, {
     silent: () => silent.ask({ count: 500_000 }),
     listening: () => listening.ask({ count: 500_000 }),

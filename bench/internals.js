@@ -1,6 +1,6 @@
 // What the workers measure and the package does not export. run.mjs bundles it, because Node cannot import src/.
 export { EventLog } from "../src/gateway/operator/event-log.ts";
-export { History } from "../src/gateway/operator/history.ts";
+export { History } from "../src/gateway/operator/history/history.ts";
 export { Metrics } from "../src/gateway/operator/metrics.ts";
 export { accountNamed } from "../src/guard/account.ts";
 export { Guard } from "../src/guard/guard.ts";

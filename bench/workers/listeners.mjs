@@ -4,8 +4,12 @@ import { clientFromKey, EventLog, Guard, History, Metrics } from "../../.cache/i
 
 const guard = new Guard();
 if (process.argv[2] === "listening")
-  for (const { record } of [new EventLog(() => {}, guard.clock), new History(guard.clock), new Metrics()])
-    guard.reporter.listen(record);
+  for (const listener of [
+    new EventLog(() => {}, guard.clock),
+    new History(process.argv[3], guard.clock, console.error),
+    new Metrics(),
+  ])
+    guard.reporter.listen((event) => listener.record(event));
 for (let count = 0; count < 10; count++)
   guard.attempt({ scope: "shared-secret", client: clientFromKey("203.0.113.5"), route: "rpc" }, () => false);
 

@@ -10,10 +10,10 @@ function value(flags: string, description: string): Option {
 }
 
 /** May be repeated, or hold several entries with commas between them. */
-function list(flags: string, description: string): Option {
+function list(flags: string, description: string, separator = /,/): Option {
   const entries = (text: string) =>
     text
-      .split(",")
+      .split(separator)
       .map((entry) => entry.trim())
       .filter(Boolean);
   return value(flags, description).argParser((text, before: string[] = []) => [...before, ...entries(text)]);
@@ -48,6 +48,7 @@ export function withServeOptions(command: Command): Command {
     value("--strict", "also stop slow and spread-out guessing at the shared secret"),
     value("--observe", "report what --strict would refuse, without refusing it"),
     list("--exempt <cidr>", "never lock these addresses for failed authentication"),
+    list("--notify <url>", "post alerts here: Slack, Discord, ntfy or any JSON receiver", /,\s*(?=https?:)/),
     value("--upstream <url>", "be a shield in front of this OpenClaw"),
     value("--bind <address>", "a shield's address (default: 127.0.0.1)"),
     list("--trusted-proxy <cidr>", "a proxy in front of a shield"),

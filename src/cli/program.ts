@@ -1,6 +1,7 @@
 // The commands and their flags. Each loads its own code when it runs, so that none pays for the others.
 import { Command, Option } from "commander";
 import { VERSION } from "../common/version.ts";
+import type { AccessAction } from "./operate.ts";
 import { tidyEnvironment, wholeNumber, withRemoteOptions, withServeOptions } from "./options.ts";
 
 const operate = () => import("./operate.ts");
@@ -18,7 +19,8 @@ export function createProgram(): Command {
   withRemoteOptions(
     program.command("acp").description("be an Agent Client Protocol agent on standard input and output"),
   ).action(async (flags) => (await import("./acp.ts")).acp(flags));
-  reporting(program, "status", "list locks, near-locks, write buckets and how full the tables are")
+  reporting(program, "status", "list locks, near-locks, bans, allowances and how full the tables are")
+    .option("--search <text>", "only clients with this in their address, or in this range")
     .option("--page <n>", "which page to show", wholeNumber(1, 1e9), 1)
     .option("--limit <n>", "entries of each list on a page", wholeNumber(1, 1000), 50)
     .action(async (flags) => (await operate()).status(flags));
@@ -28,6 +30,27 @@ export function createProgram(): Command {
   reporting(program, "unlock [client]", "lift the limits on an address, a range or an origin")
     .option("--all", "lift them for everyone")
     .action(async (client, flags) => (await operate()).unlock(client, flags));
+  reporting(program, "history [client]", "tell what has happened: totals, the worst clients and notable events")
+    .option("--since <time>", "how far back, up to 30d", "24h")
+    .action(async (client, flags) => (await operate()).history(client, flags));
+  const listing = (name: AccessAction, description: string) =>
+    reporting(program, `${name} <client...>`, description).action(async (clients, flags) =>
+      (await operate()).changeAccess(name, clients, flags),
+    );
+  const withTerms = (command: Command) =>
+    command
+      .option("--for <time>", "for how long, such as 12h or 7d (default: for good)")
+      .option("--reason <text>", "a note for yourself");
+  withTerms(listing("ban", "refuse addresses or ranges altogether, and close their connections"));
+  listing("unban", "lift bans");
+  withTerms(listing("allow", "never lock addresses or ranges for failed authentication")).option(
+    "--yes",
+    "confirm a wide range",
+  );
+  listing("disallow", "end allowances");
+  reporting(program, "open", "print a link that signs in to the page, once and within a minute").action(async (flags) =>
+    (await operate()).open(flags),
+  );
   withServeOptions(program.command("doctor").description("check a set-up before exposing it; takes the flags of serve"))
     .option("--json", "print JSON")
     .action(async (flags) => (await import("./doctor/command.ts")).doctor(flags));

@@ -9,10 +9,19 @@ import { endpointFor, type RemoteOptions } from "./endpoint.ts";
 export const COMMAND_PATIENCE_MS = 5000;
 const TIMEOUT_MS = 60_000;
 
+/** The gateway will do it only if it is asked again, with `confirm`. */
+export class NeedsConfirmation extends Error {}
+
+/** The address of the operator's page. */
+export function operatorUrl(options: RemoteOptions): URL {
+  const { url } = endpointFor(options, "operator");
+  return new URL(`${url.pathname.replace(/\/$/, "")}/gatewarden/`, url);
+}
+
 /** Calls one of the operator's routes. */
 export async function callOperatorApi<Result>(options: RemoteOptions, action: string, params: object): Promise<Result> {
   const { url, token } = endpointFor(options, "operator");
-  const target = new URL(`${url.pathname.replace(/\/$/, "")}/gatewarden/api/${action}`, url);
+  const target = new URL(`api/${action}`, operatorUrl(options));
   const headers =
     token === undefined ? undefined : { Authorization: `Bearer ${Buffer.from(token).toString("latin1")}` };
   const call = () =>
@@ -33,5 +42,6 @@ export async function callOperatorApi<Result>(options: RemoteOptions, action: st
   const waitMs = retryAfterMs(response);
   const message =
     Object(Object(body).error).message ?? `${url.host} answered HTTP ${response.status}; is it gatewarden?`;
+  if (response.status === 409) throw new NeedsConfirmation(message);
   throw new Error(waitMs === undefined ? message : `${message} (retry after ${wholeSeconds(waitMs)}s)`);
 }

@@ -1,22 +1,25 @@
 import { neverThrowing } from "../common/callbacks.ts";
+import { systemClock } from "../common/clock.ts";
 import { messageOf } from "../common/text.ts";
 import type { ConfigFile } from "../config/config-file.ts";
 import { locateConfig, writeFirstConfig } from "../config/locate.ts";
 import { Guard } from "../guard/guard.ts";
+import { ServedSecrets } from "../guard/served-secrets.ts";
 import { parseRanges } from "../identity/range.ts";
 import type { Scheduled } from "../limits/cooldown.ts";
 import type { Fleet } from "../limits/shared-state.ts";
 import { StateDirectory } from "../storage/state-directory.ts";
 import type { Backend } from "./edge/backend.ts";
+import { Bans } from "./edge/bans.ts";
 import { GatewayContext, type Log } from "./edge/context.ts";
 import { type Control, Lifecycle } from "./edge/lifecycle.ts";
 import { Listener } from "./edge/listener.ts";
 import { Router } from "./edge/router.ts";
-import { EventLog } from "./operator/event-log.ts";
-import { History } from "./operator/history.ts";
+import { AccessLists } from "./operator/access-lists.ts";
+import { saveErrorLogger, startListeners } from "./operator/listeners.ts";
 import { logTo } from "./operator/log.ts";
-import { Metrics } from "./operator/metrics.ts";
-import { operatorRoutes } from "./operator/routes.ts";
+import { operatorRoute } from "./operator/routes.ts";
+import { SignIn } from "./operator/sign-in.ts";
 import { checkOptions, type GatewayOptions } from "./options.ts";
 import { configFileFor, settingsSourceFor } from "./settings-source.ts";
 
@@ -85,20 +88,40 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
   const source = settingsSourceFor(config, options);
   const settings = source.load();
 
-  const fleet = await fleetFor(options, log);
+  const clock = options.clock ?? systemClock;
+  let onRedisHealth = (_isUp: boolean) => {};
+  const fleet = await fleetFor(options, log, (isUp) => onRedisHealth(isUp));
   onClose(() => fleet?.close());
+  const lists = new AccessLists(state.file("access.jsonl"), clock, fleet?.entries, saveErrorLogger("bans", clock, log));
+  onClose(lists.stop);
   const strict = options.observe ? "observe" : options.strict ? "enforce" : "off";
-  const guard = new Guard({ clock: options.clock, strict, exempt: parseRanges(exempt, "--exempt"), shared: fleet });
-  // The context gives the guard the numbers in the settings, now and at each reload.
+  const guard = new Guard({
+    clock,
+    strict,
+    exempt: parseRanges(exempt, "--exempt"),
+    isAllowed: (address) => lists.labelOf("allow", address) !== undefined,
+    secrets: new ServedSecrets(),
+    shared: fleet,
+  });
+  // The context gives the guard the numbers and the secret in the settings, now and at each reload.
   const context = new GatewayContext(guard, log, settings);
-  const { history, metrics } = listenTo(guard, options, log, onClose);
+  const { stop, ...listeners } = startListeners(context, state, options);
+  onClose(stop);
+  onRedisHealth = (isUp) => guard.reporter.emit({ type: "outage", of: "Redis", isOver: isUp });
+  if (fleet?.isAvailable === false) onRedisHealth(false);
+
+  const bans = new Bans((address) => lists.labelOf("ban", address), guard.reporter);
+  lists.onSharedChange = () => bans.closeBanned();
+  await lists.sync();
+  const signIn = new SignIn(context, metricsTokenIn(state, log));
 
   const makeBackend = await backendFor(options, config, state);
   const url = () => `http://127.0.0.1:${context.port}`;
   const started = { config: path, strict: strict === "enforce", exempt, upstream, bind, trustedProxies };
   const lifecycle = new Lifecycle(context, source, (control) => {
     const backend = makeBackend(context, control);
-    const routes = operatorRoutes({ context, control, history, fleet, upstream: backend.upstream }, metrics);
+    const operator = { context, control, lists, bans, signIn, fleet, upstream: backend.upstream, ...listeners };
+    const router = new Router(context, backend, (exchange) => operatorRoute(operator, exchange), bans);
     const onListening = () => {
       log("info", "listening", {
         address: context.settings.hosts.join(","),
@@ -117,7 +140,7 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
         log("error", "the local commands will need --url and --token", { error: messageOf(error) });
       }
     };
-    return { backend, listener: new Listener(new Router(context, backend, routes)), onListening };
+    return { backend, listener: new Listener(router), onListening };
   });
   onClose(() => lifecycle.stop());
   await lifecycle.start();
@@ -136,33 +159,28 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
   };
 }
 
-function listenTo(guard: Guard, { onEvent }: GatewayOptions, log: Log, onClose: (undo: Undo) => void) {
-  const eventLog = new EventLog(log, guard.clock);
-  const history = new History(guard.clock);
-  const metrics = new Metrics();
-  guard.reporter.listen((event) => {
-    eventLog.record(event);
-    history.record(event);
-    metrics.record(event);
-  });
-  if (onEvent)
-    guard.reporter.listen(
-      neverThrowing("onEvent", onEvent, (error) => log("error", "onEvent failed", { error: messageOf(error) })),
-    );
-  onClose(history.stop);
-  onClose(() => eventLog.flush());
-  return { history, metrics };
+function metricsTokenIn(state: StateDirectory, log: Log): string | undefined {
+  try {
+    return state.metricsToken();
+  } catch (error) {
+    log("error", "there is no metrics token", { error: messageOf(error) });
+    return undefined;
+  }
 }
 
 /** Loaded on demand, like the backends: a gateway pays only for what it uses. */
-async function fleetFor({ redis }: GatewayOptions, log: Log): Promise<Fleet | undefined> {
+async function fleetFor(
+  { redis }: GatewayOptions,
+  log: Log,
+  onHealth: (isUp: boolean) => void,
+): Promise<Fleet | undefined> {
   if (redis === undefined) return undefined;
   const { RedisFleet } = await import("../redis/fleet.ts");
-  return RedisFleet.connect(redis, (error) =>
-    error
-      ? log("error", "Redis is unavailable; this gateway counts alone", { error: messageOf(error) })
-      : log("info", "Redis is back"),
-  );
+  return RedisFleet.connect(redis, (error) => {
+    if (error) log("error", "Redis is unavailable; this gateway counts alone", { error: messageOf(error) });
+    else log("info", "Redis is back");
+    onHealth(!error);
+  });
 }
 
 async function backendFor(

@@ -17,6 +17,8 @@ export interface GatewayOptions {
   readonly strict?: boolean | undefined;
   readonly observe?: boolean | undefined;
   readonly exempt?: readonly string[] | undefined;
+  /** URLs to post alerts to. */
+  readonly notify?: readonly string[] | undefined;
   readonly upstream?: string | undefined;
   readonly bind?: string | undefined;
   readonly trustedProxies?: readonly string[] | undefined;

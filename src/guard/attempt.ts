@@ -15,7 +15,10 @@ export interface Attempt {
   /** A success clears only the failures with the same subject: the same check, and the same account. */
   readonly subject?: Key | undefined;
   readonly account?: Account | undefined;
-  /** The secret offered. In strict mode a repeated wrong secret counts once. */
+  /** For events: the kind of app that connects, and the device that has proved its key. */
+  readonly app?: string | undefined;
+  readonly device?: string | undefined;
+  /** The secret offered. A former secret counts once however often it is repeated, and in strict mode any wrong one does. */
   readonly guess?: string | undefined;
   /** Another site's page may have sent it. Such attempts get half the allowance, so they cannot lock their visitor. */
   readonly crossOrigin?: boolean | undefined;

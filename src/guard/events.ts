@@ -16,6 +16,13 @@ interface AboutClient {
   readonly account?: string | undefined;
 }
 
+interface AboutApp {
+  /** One of OpenClaw's client ids, such as `openclaw-control-ui`, or `other`. */
+  readonly app?: string | undefined;
+  /** The id of a device that has proved its key. */
+  readonly device?: string | undefined;
+}
+
 interface AboutLock {
   readonly scope: ScopeName;
   readonly rule: RuleKind;
@@ -23,9 +30,30 @@ interface AboutLock {
   readonly key: string;
 }
 
-/** `observed` marks what strict mode would have done, had it been enforced. No event ever holds a credential. */
+/**
+ * `observed` marks what strict mode would have done, had it been enforced. `former` marks a secret that the
+ * gateway served before. No event ever holds a credential.
+ */
 export type GuardEvent =
-  | ({ readonly type: "failure" } & AboutClient)
+  | ({ readonly type: "failure"; readonly former?: true | undefined } & AboutClient & AboutApp)
+  | ({
+      /** Told when the address or the device is new, and after that at most once an hour. */
+      readonly type: "login";
+      readonly by: "secret" | "device";
+      readonly isNew: boolean;
+      readonly address: string;
+      readonly route: string;
+    } & AboutApp)
+  | { readonly type: "banned"; readonly address: string; readonly ban: string }
+  | {
+      readonly type: "ban" | "unban" | "allow" | "disallow";
+      /** The first of `count` addresses or ranges. */
+      readonly target: string;
+      readonly count: number;
+      readonly by: string;
+      readonly reason: string | undefined;
+    }
+  | { readonly type: "outage"; readonly of: "upstream" | "Redis"; readonly isOver: boolean }
   | ({ readonly type: "lock"; readonly lockoutMs: number; readonly observed: boolean } & AboutClient & AboutLock)
   | ({ readonly type: "refusal"; readonly retryAfterMs: number; readonly observed: boolean } & AboutClient & AboutLock)
   | ({ readonly type: "release"; readonly cause: ReleaseCause } & AboutLock)

@@ -1,6 +1,6 @@
 import { type Clock, systemClock } from "../common/clock.ts";
 import { andThen, type Eventually } from "../common/eventually.ts";
-import { formatAddress } from "../identity/address.ts";
+import { type Address, formatAddress } from "../identity/address.ts";
 import type { Client } from "../identity/client.ts";
 import type { Range } from "../identity/range.ts";
 import { Budget, type BudgetNumbers } from "../limits/budget.ts";
@@ -24,6 +24,7 @@ import {
 import { Reporter } from "./reporter.ts";
 import { numbersOf, type Rule, type RuleClaim } from "./rule.ts";
 import { Scope } from "./scope.ts";
+import type { ServedSecrets } from "./served-secrets.ts";
 import type { GuardSettings, StrictMode } from "./settings.ts";
 
 export interface GuardOptions {
@@ -31,6 +32,8 @@ export interface GuardOptions {
   readonly webhookLimit?: LockoutNumbers | undefined;
   readonly accountLimit?: LockoutNumbers | undefined;
   readonly exempt?: readonly Range[] | undefined;
+  readonly isAllowed?: ((address: Address) => boolean) | undefined;
+  readonly secrets?: ServedSecrets | undefined;
   readonly strict?: StrictMode | undefined;
   readonly maxKeys?: number | undefined;
   readonly clock?: Clock | undefined;
@@ -47,6 +50,8 @@ export class Guard {
   readonly memory: MemoryStore;
   /** The counts that decide: `memory`, or Redis in front of it. */
   readonly store: Store;
+  /** Set by a gateway, which keeps track of where its secret is used. */
+  onSecretAccepted: ((attempt: Attempt) => void) | undefined;
   readonly #settings: GuardSettings;
   readonly #scopes = new Map<ScopeName, Scope>();
   readonly #budgets = new Map<string, Budget>();
@@ -61,6 +66,8 @@ export class Guard {
       webhookLimit: options.webhookLimit ?? WEBHOOK_LIMIT,
       accountLimit: options.accountLimit ?? ACCOUNT_LIMIT,
       exempt: options.exempt ?? [],
+      isAllowed: options.isAllowed ?? (() => false),
+      secrets: options.secrets,
       strict: options.strict ?? "off",
       maxKeys: options.maxKeys ?? MAX_KEYS,
       prefix: options.name === undefined ? "" : `named:${encodeURIComponent(options.name)}:`,
@@ -197,14 +204,18 @@ export class Guard {
 
   #end(slot: Slot<RuleClaim>, verdict: Verdict, scope: Scope, own: RuleClaim | undefined, attempt: Attempt) {
     const { client, account, keepsFailures } = attempt;
-    const becomesKnown = !client.mayBeProxy && !(account && keepsFailures);
-    const knownAs = verdict === "right" && becomesKnown ? scope.knownAs(client, account) : undefined;
-    if (knownAs) this.store.remember(knownAs);
-    const locked = slot.end(verdict === "right" && (keepsFailures || client.mayBeProxy) ? "free" : verdict);
+    const isCredited = !keepsFailures && !client.mayBeProxy;
+    if (verdict === "right") {
+      const knownAs = account && isCredited ? scope.knownAs(client, account) : undefined;
+      if (knownAs) this.store.remember(knownAs);
+      if (scope.name === "shared-secret") this.onSecretAccepted?.(attempt);
+    }
+    const locked = slot.end(verdict === "right" && !isCredited ? "free" : verdict);
     if (verdict !== "wrong" || !own || !this.reporter.hasListeners) return locked;
     return andThen(locked, (started) => {
       const sender = { key: own.key, address: client.address, attempt };
-      this.reporter.failure(own.lockout.rule, sender);
+      const isFormer = scope.name === "shared-secret" && this.#settings.secrets?.formerSubjectOf(attempt.guess);
+      this.reporter.failure(own.lockout.rule, sender, Boolean(isFormer));
       for (const claim of started) this.reporter.lock(claim, sender);
       return started;
     });

@@ -9,7 +9,7 @@ import { labelOf, type Rule, type RuleClaim } from "./rule.ts";
 interface Sender {
   readonly key: Key;
   readonly address: Key | undefined;
-  readonly attempt: Pick<Attempt, "route" | "check" | "account">;
+  readonly attempt: Pick<Attempt, "route" | "check" | "account" | "app" | "device">;
 }
 
 /** Turns what the guard decides into events for its listeners. */
@@ -29,8 +29,9 @@ export class Reporter {
     for (const listener of this.#listeners) listener(event);
   }
 
-  failure({ scope }: Rule, sender: Sender): void {
-    this.emit({ type: "failure", scope, ...describe(sender) });
+  failure({ scope }: Rule, sender: Sender, isFormer: boolean): void {
+    const { app, device } = sender.attempt;
+    this.emit({ type: "failure", scope, ...describe(sender), app, device, former: isFormer || undefined });
   }
 
   lock({ lockout: { rule }, key }: RuleClaim, sender: Sender): void {

@@ -32,7 +32,7 @@ export interface Rule extends LockoutRule {
 export type RuleClaim = Claim<Rule>;
 
 export function ruleOf(scope: ScopeName, kind: RuleKind, settings: GuardSettings): Rule {
-  const { prefix, maxKeys, strict } = settings;
+  const { prefix, maxKeys, strict, secrets } = settings;
   const { maxAttempts, windowMs, lockoutMs } = numbersOf(scope, kind, settings);
   const isStrict = kind === "daily" || kind === "global";
   return {
@@ -41,7 +41,7 @@ export function ruleOf(scope: ScopeName, kind: RuleKind, settings: GuardSettings
     windowMs,
     lockoutMs,
     maxKeys,
-    countsSubjectOnce: kind === "group" || isStrict || (scope === "shared-secret" && strict === "enforce"),
+    countsSubjectOnce: kind === "group" || isStrict || (scope === "shared-secret" && secrets !== undefined),
     clearsOnSuccess: !isStrict && kind !== "group" && kind !== "account",
     scope,
     kind,

@@ -11,6 +11,7 @@ import { guardsChosenSecret, KNOWN_CLIENTS, KNOWN_MS, type ScopeName } from "./p
 import type { Reporter } from "./reporter.ts";
 import { labelOf, type Rule, type RuleClaim, type RuleKind, ruleOf } from "./rule.ts";
 import { fingerprint } from "./secret.ts";
+import type { ServedSecrets } from "./served-secrets.ts";
 import type { GuardSettings } from "./settings.ts";
 
 const LOCAL_PAGES = textKey("local-pages");
@@ -23,7 +24,7 @@ export class Scope {
   readonly lockouts: Lockout<Rule>[] = [];
   /** The lockout of the rule `client`. */
   readonly own: Lockout<Rule>;
-  /** Who has logged in: to each account, or in strict mode with the secret. */
+  /** Who has logged in: to each account, or with a gateway's secret. */
   readonly known: KnownClients;
   readonly #settings: GuardSettings;
   readonly #memory: MemoryStore;
@@ -31,6 +32,7 @@ export class Scope {
   /** A webhook sender is never exempt, and its `Origin` changes nothing. */
   readonly #isWebhook: boolean;
   readonly #isStrict: boolean;
+  readonly #secrets: ServedSecrets | undefined;
   readonly #group: Lockout<Rule> | undefined;
 
   constructor(name: ScopeName, settings: GuardSettings, memory: MemoryStore, reporter: Reporter) {
@@ -40,11 +42,12 @@ export class Scope {
     this.#memory = memory;
     this.#reporter = reporter;
     this.#isWebhook = name === "webhook";
+    this.#secrets = name === "shared-secret" ? settings.secrets : undefined;
     this.#isStrict = name === "shared-secret" && strict !== "off";
     this.own = this.lockout("client");
     if (guardsChosenSecret(name)) this.#group = this.lockout("group");
     if (this.#isStrict) for (const kind of ["daily", "global"] as const) this.lockout(kind);
-    const caps = this.#isStrict ? { maxPerGroup: maxKeys, maxPerList: maxKeys } : KNOWN_CLIENTS;
+    const caps = this.#secrets ? { maxPerGroup: maxKeys, maxPerList: maxKeys } : KNOWN_CLIENTS;
     this.known = memory.register(
       new KnownClients({ name: `${prefix}${name}:known`, maxKeys, ...caps, lifeMs: KNOWN_MS }),
     );
@@ -68,14 +71,15 @@ export class Scope {
   isExempt(client: Client): boolean {
     if (this.#isWebhook || client.origin !== undefined || client.name !== undefined) return false;
     const { rateLimit, exempt } = this.#settings;
-    return (client.loopback && rateLimit.exemptLoopback) || (exempt.length > 0 && anyContains(exempt, client.address));
+    if (client.loopback && rateLimit.exemptLoopback) return true;
+    return !client.mayBeProxy && (anyContains(exempt, client.address) || this.#settings.isAllowed(client.address));
   }
 
   /** The lockouts that count this client's attempt, each with its key there: none if the client is exempt. */
   claimsOf(client: Client, attempt?: Attempt): readonly RuleClaim[] {
     if (this.isExempt(client)) return NO_CLAIMS;
     const key = this.keyOf(client);
-    const subject = attempt?.subject;
+    const subject = attempt?.subject ?? this.#secrets?.formerSubjectOf(attempt?.guess);
     const own: RuleClaim = { lockout: this.own, key, subject, enforced: true };
     const group = isIPv4(key) ? undefined : this.#groupClaim(client, key);
     const claims = group ? [own, group] : [own];
@@ -88,8 +92,9 @@ export class Scope {
   knownAs(client: Client, account?: Account): KnownAs | undefined {
     const { known } = this;
     if (account) return { known, list: textKey(account.folded), group: account.credit, member: guesserOf(client) };
-    if (!this.#isStrict || this.isExempt(client)) return undefined;
-    return { known, list: EVERYONE, group: "", member: labelOf(this.keyOf(client)) };
+    return (
+      this.#secrets && { known, list: this.#secrets.knownList, group: "", member: client.name ?? guesserOf(client) }
+    );
   }
 
   #keyOfNamed(client: Client, name: string): Key {
@@ -117,7 +122,7 @@ export class Scope {
     const subject = guess === undefined ? undefined : textKey(fingerprint(`${labelOf(key)}\n${guess}`));
     const each = this.#claim("daily", key, subject);
     // In strict mode a repeated wrong secret counts once, so a stale client does not lock its owner out.
-    // A page's repeats count each time, as OpenClaw's limit for browser origins demands.
+    // A page's repeats count each time, as OpenClaw's limit for browser origins demands, unless it is a former secret.
     if (each.enforced && client.origin === undefined) claims[0] = this.#claim("client", key, subject);
     return claims.concat(this.#sparingKnown(each, this.#claim("global", EVERYONE, subject), this.knownAs(client)));
   }

@@ -1,6 +1,8 @@
+import type { Address } from "../identity/address.ts";
 import type { Range } from "../identity/range.ts";
 import type { LockoutNumbers } from "../limits/lockout.ts";
 import type { AuthRateLimit } from "./policy.ts";
+import type { ServedSecrets } from "./served-secrets.ts";
 
 export type StrictMode = "off" | "observe" | "enforce";
 
@@ -12,6 +14,10 @@ export interface GuardSettings {
   readonly webhookLimit: LockoutNumbers;
   readonly accountLimit: LockoutNumbers;
   readonly exempt: readonly Range[];
+  /** Whether the operator has allowed an address at run time, which is as `exempt`. */
+  isAllowed(address: Address): boolean;
+  /** A gateway's. A library's guard has many secrets, and knows none of them. */
+  readonly secrets: ServedSecrets | undefined;
   readonly strict: StrictMode;
   readonly maxKeys: number;
   /** Starts the name of each table, and so keeps guards apart in Redis. */

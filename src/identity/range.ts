@@ -1,4 +1,4 @@
-import { type Address, isIPv4, parseAddress } from "./address.ts";
+import { type Address, formatAddress, isIPv4, parseAddress } from "./address.ts";
 
 export interface Range {
   readonly base: Address;
@@ -52,4 +52,21 @@ export function withBothLoopbacks(trusted: readonly Range[]): Range[] {
   const both = parseRanges(["127.0.0.1", "::1"], "loopback");
   const missing = both.filter(({ base }) => !anyContains(trusted, base));
   return missing.length === 1 ? [...trusted, ...missing] : [...trusted];
+}
+
+/** The first address of the range of that length around an address. */
+export function baseOf({ w0, w1, w2, w3 }: Address, bits: number): Address {
+  const keep = (word: number, leading: number) =>
+    leading <= 0 ? 0 : leading >= 32 ? word : word & (-1 << (32 - leading));
+  return { w0: keep(w0, bits), w1: keep(w1, bits - 32), w2: keep(w2, bits - 64), w3: keep(w3, bits - 96) };
+}
+
+/** One spelling for each range: its first address, and its length unless it is a single address. */
+export function formatRange({ base, bits }: Range): string {
+  const first = baseOf(base, bits);
+  return formatAddress(first) + (bits === 128 ? "" : `/${isIPv4(first) ? bits - 96 : bits}`);
+}
+
+export function overlap(a: Range, b: Range): boolean {
+  return contains(a, b.base) || contains(b, a.base);
 }

@@ -1,5 +1,5 @@
 import { EMPTY, FailureQueues, type Queue } from "./failure-queues.ts";
-import { hashKey, type Key, type KeySelector } from "./key.ts";
+import { hashKey, type Key, type KeySelector, type KeySet } from "./key.ts";
 import { NO_ROW, type Row, Table } from "./table.ts";
 
 /** A number that stands for a failure's subject. It is never negative, and 0 for no subject. */
@@ -58,8 +58,14 @@ export class FailureLog {
   }
 
   /** The keys with at least `atLeast` failures, latest first, as the means to read each one. */
-  select(atLeast: number, since: number): { total: number; at(index: number): { key: Key; used: number } } {
-    const rows = this.#table.rowsWhere((row) => this.#countAt(row, since) >= atLeast);
+  select(
+    atLeast: number,
+    since: number,
+    only?: KeySet,
+  ): { total: number; at(index: number): { key: Key; used: number } } {
+    const rows = this.#table.rowsWhere(
+      (row) => this.#countAt(row, since) >= atLeast && (only?.has(this.#table.keyAt(row)) ?? true),
+    );
     const at = (index: number) => ({ key: this.#table.keyAt(rows[index]!), used: this.#countAt(rows[index]!, since) });
     return { total: rows.length, at };
   }

@@ -16,8 +16,8 @@ export interface Cleared {
 /** What an operator, or a `reset`, can see and change in a store. */
 export interface Inspection {
   stateOf(lockout: Lockout, key: Key): Eventually<KeyState>;
-  listLocks(lockout: Lockout, page: Paging): Eventually<Listing>;
-  listNearLocks(lockout: Lockout, page: Paging): Eventually<Listing>;
+  listLocks(lockout: Lockout, page: Paging, only?: KeySet): Eventually<Listing>;
+  listNearLocks(lockout: Lockout, page: Paging, only?: KeySet): Eventually<Listing>;
   listBuckets(budget: Budget, page: Paging, only?: KeySet): Eventually<Listing>;
   /** Clears counts and lifts locks. */
   clear(limit: Limit, selector: KeySelector): Eventually<Cleared>;
@@ -26,8 +26,8 @@ export interface Inspection {
 export function inspectMemory(clock: Clock) {
   return {
     stateOf: (lockout, key) => lockout.stateOf(key, clock.now()),
-    listLocks: (lockout, page) => lockout.listLocks(page, clock.now()),
-    listNearLocks: (lockout, page) => lockout.listNearLocks(page, clock.now()),
+    listLocks: (lockout, page, only?) => lockout.listLocks(page, clock.now(), only),
+    listNearLocks: (lockout, page, only?) => lockout.listNearLocks(page, clock.now(), only),
     listBuckets: (budget, page, only?) => budget.list(page, clock.now(), only),
     clear: (limit, selector) => ({ lifted: limit.clear(selector, clock.now()), everywhere: true }),
   } satisfies Inspection;

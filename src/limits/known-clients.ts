@@ -36,8 +36,9 @@ export class KnownClients {
     this.#lists = new Table(rule.maxKeys);
   }
 
-  has({ list, group, member }: KnownAs, now: number): boolean {
-    return (this.#lists.noteAt(this.#lists.find(list))?.get(group + member) ?? now) > now;
+  /** How much longer the client is known, or 0. */
+  lifeLeftMs({ list, group, member }: KnownAs, now: number): number {
+    return Math.max(0, (this.#lists.noteAt(this.#lists.find(list))?.get(group + member) ?? now) - now);
   }
 
   add({ list, group, member }: KnownAs, now: number, lifeMs = this.rule.lifeMs): void {

@@ -22,7 +22,7 @@ export interface Listing {
 }
 
 /** Reads only the entries on the page, so that listing a full table stays cheap. */
-export function pageOf(page: Paging, size: number, total: number, at: (index: number) => KeyState): Listing {
+export function pageOf<Entry>(page: Paging, size: number, total: number, at: (index: number) => Entry) {
   const length = Math.max(0, Math.min(page.limit, total - page.offset));
   return { size, total, entries: Array.from({ length }, (_, index) => at(page.offset + index)) };
 }

@@ -1,6 +1,6 @@
 import { FailureLog, tagOf } from "./failure-log.ts";
 import { InFlight } from "./in-flight.ts";
-import type { Key, KeySelector } from "./key.ts";
+import type { Key, KeySelector, KeySet } from "./key.ts";
 import { type KeyState, type Listing, type Paging, pageOf } from "./listing.ts";
 import { NO_ROW, type Row, Table } from "./table.ts";
 
@@ -144,16 +144,18 @@ export class Lockout<Rule extends LockoutRule = LockoutRule> {
     return { key, used: this.#failures.count(key, now - this.#rule.windowMs), waitMs: this.waitMs(key, now) };
   }
 
-  listLocks(page: Paging, now: number): Listing {
-    const rows = this.#locks.rowsWhere((row) => this.#waitAt(row, now) > 0);
+  listLocks(page: Paging, now: number, only?: KeySet): Listing {
+    const rows = this.#locks.rowsWhere(
+      (row) => this.#waitAt(row, now) > 0 && (only?.has(this.#locks.keyAt(row)) ?? true),
+    );
     return pageOf(page, this.#locks.size, rows.length, (index) => {
       const row = rows[index] ?? NO_ROW;
       return { key: this.#locks.keyAt(row), used: this.#rule.maxAttempts, waitMs: this.#waitAt(row, now) };
     });
   }
 
-  listNearLocks(page: Paging, now: number): Listing {
-    const near = this.#failures.select(this.nearLock, now - this.#rule.windowMs);
+  listNearLocks(page: Paging, now: number, only?: KeySet): Listing {
+    const near = this.#failures.select(this.nearLock, now - this.#rule.windowMs, only);
     return pageOf(page, this.#failures.size, near.total, (index) => ({ ...near.at(index), waitMs: 0 }));
   }
 

@@ -94,13 +94,15 @@ export class MemoryStore implements Store {
     return budget.spend(key, this.clock.now(), cost);
   }
 
-  remember(knownAs: KnownAs, lifeMs?: number): void {
+  remember(knownAs: KnownAs, lifeMs?: number): boolean {
+    const isNew = !this.knows(knownAs);
     this.schedulePrune();
     knownAs.known.add(knownAs, this.clock.now(), lifeMs);
+    return isNew;
   }
 
   knows(knownAs: KnownAs): boolean {
-    return knownAs.known.has(knownAs, this.clock.now());
+    return knownAs.known.lifeLeftMs(knownAs, this.clock.now()) > 0;
   }
 
   configure(lockout: Lockout, numbers: LockoutNumbers): Key[] {

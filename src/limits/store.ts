@@ -54,6 +54,6 @@ export interface Store {
   spend(budget: Budget, key: Key, cost: number): Eventually<Spending>;
   /** Gives a lockout new numbers, keeping failures and locks. Returns the keys that a lower limit locks at once. */
   configure(lockout: Lockout, numbers: LockoutNumbers): Eventually<readonly Key[]>;
-  /** Puts a client on a list of known clients. */
-  remember(knownAs: KnownAs): void;
+  /** Puts a client on a list of known clients, and says whether it is new there. */
+  remember(knownAs: KnownAs): Eventually<boolean>;
 }

@@ -7,11 +7,12 @@ import { ANNOUNCEMENTS } from "./scripts/index.ts";
 const POLL_MS = 200;
 const PAGE = 1000;
 
-/** What was cleared in one limit: one key, or a selection of them. */
+/** What was cleared in one limit: one key, or a selection of them. Or which shared entries were set. */
 export interface Announcement {
   readonly limit: string;
   readonly field?: string;
   readonly criteria?: Criteria;
+  readonly entries?: readonly unknown[] | undefined;
 }
 
 type Page = [afterId: string, entries: [id: string, fields: string[]][]];

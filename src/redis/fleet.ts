@@ -1,11 +1,12 @@
 import { systemClock } from "../common/clock.ts";
 import type { MemoryStore } from "../limits/memory-store.ts";
-import type { Fleet } from "../limits/shared-state.ts";
+import type { Fleet, SharedEntries } from "../limits/shared-state.ts";
 import type { Store } from "../limits/store.ts";
 import { Announcements } from "./announcements.ts";
 import { type AppClient, openerOfClient } from "./app-client.ts";
 import { RedisClient } from "./client.ts";
 import { openerOfUrl } from "./connection.ts";
+import { sharedEntries } from "./entries.ts";
 import type { HealthListener } from "./link.ts";
 import { RedisStore } from "./store.ts";
 import { checkSettings, parseRedisUrl, type RedisSettings } from "./url.ts";
@@ -18,6 +19,7 @@ const DEFAULT_TIMEOUT_MS = 76;
 export class RedisFleet implements Fleet {
   readonly client: RedisClient;
   readonly announcements: Announcements;
+  readonly entries: SharedEntries;
 
   static async connect(
     target: string | AppClient,
@@ -39,6 +41,7 @@ export class RedisFleet implements Fleet {
   private constructor(client: RedisClient) {
     this.client = client;
     this.announcements = new Announcements(client);
+    this.entries = sharedEntries(client, this.announcements);
   }
 
   get isAvailable(): boolean {

@@ -42,7 +42,8 @@ export class RedisInspection implements Inspection {
     return shared && own.waitMs === 0 ? { ...shared, used: Math.max(shared.used, own.used) } : own;
   }
 
-  async listLocks(lockout: Lockout, page: Paging): Promise<Listing> {
+  async listLocks(lockout: Lockout, page: Paging, only?: KeySet): Promise<Listing> {
+    if (only) return (await this.#searchLocks(lockout, page, only)) ?? this.#memory.listLocks(lockout, page, only);
     const ask = () => this.#client.list<[number, string[]]>(lockout, "locks", page.offset, page.limit);
     let listed = await ask();
     // That very answer may have shown that Redis was emptied.
@@ -52,8 +53,8 @@ export class RedisInspection implements Inspection {
     return { size: Number(listed[0]), total: Number(listed[0]), entries };
   }
 
-  async listNearLocks(lockout: Lockout, page: Paging): Promise<Listing> {
-    return (await this.#list(lockout, page, lockout.nearLock)) ?? this.#memory.listNearLocks(lockout, page);
+  async listNearLocks(lockout: Lockout, page: Paging, only?: KeySet): Promise<Listing> {
+    return (await this.#list(lockout, page, lockout.nearLock, only)) ?? this.#memory.listNearLocks(lockout, page, only);
   }
 
   async listBuckets(budget: Budget, page: Paging, only?: KeySet): Promise<Listing> {
@@ -77,6 +78,13 @@ export class RedisInspection implements Inspection {
     const keys = "has" in selector ? await scan(this.#client, limit, COUNTS_AND_LOCKS, selector) : [selector];
     const before = keys && (await askEach(this.#client, "clear", limit, keys));
     return before?.filter(wasLimited).map(({ key }) => key);
+  }
+
+  async #searchLocks(lockout: Lockout, page: Paging, only: KeySet): Promise<Listing | undefined> {
+    const keys = await scan(this.#client, lockout, ["locks"], only);
+    const states = keys && (await askEach(this.#client, "look", lockout, keys));
+    const found = states?.filter(({ waitMs }) => waitMs > 0).sort((a, b) => b.waitMs - a.waitMs);
+    return found && pageOf(page, found.length, found.length, (index) => found[index] as KeyState);
   }
 
   async #list(limit: Counted, page: Paging, atLeast: number, only?: KeySet): Promise<Listing | undefined> {

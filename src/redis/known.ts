@@ -9,10 +9,12 @@ export async function recall(client: RedisClient, { known, list, group, member }
   return Number((await client.run(KNOWN, keysOf(client, known, list), "recall", group, member.toWellFormed())) ?? 0);
 }
 
-export function remember(client: RedisClient, { known, list, group, member }: KnownAs): Promise<unknown> {
+/** Resolves to whether the client is new, as far as Redis can say. */
+export async function remember(client: RedisClient, { known, list, group, member }: KnownAs): Promise<boolean> {
   const { lifeMs, maxPerGroup, maxPerList } = known.rule;
   const keys = keysOf(client, known, list);
-  return client.run(KNOWN, keys, "remember", group, member.toWellFormed(), lifeMs, maxPerGroup, maxPerList);
+  const args = [group, member.toWellFormed(), lifeMs, maxPerGroup, maxPerList];
+  return Number((await client.run(KNOWN, keys, "remember", ...args)) ?? 0) === 0;
 }
 
 /** Resolves to whether Redis answered. */

@@ -78,9 +78,9 @@ export class RedisStore implements Store {
     );
   }
 
-  remember(knownAs: KnownAs): void {
-    this.#memory.remember(knownAs);
-    void remember(this.#client, knownAs);
+  async remember(knownAs: KnownAs): Promise<boolean> {
+    const isNewHere = this.#memory.remember(knownAs);
+    return (await remember(this.#client, knownAs)) && isNewHere;
   }
 
   /** Redis has the failures that other processes saw, so all of its counts are gone through too. */

@@ -1,10 +1,11 @@
-import { mkdirSync, readdirSync, rmSync } from "node:fs";
+import { randomBytes } from "node:crypto";
+import { existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import * as z from "zod";
 import { lockDirectory } from "./directory-lock.ts";
-import { StoredFile } from "./files.ts";
-import { UNFINISHED_WRITE } from "./write-private.ts";
+import { readText, StoredFile } from "./files.ts";
+import { UNFINISHED_WRITE, writePrivateSync } from "./write-private.ts";
 
 const runningSchema = z.object({
   url: z.string(),
@@ -39,6 +40,13 @@ export class StateDirectory {
 
   file(name: string): string {
     return join(this.path, name);
+  }
+
+  /** The token for Prometheus, which reads the file as it is. It is made when there is none. */
+  metricsToken(): string {
+    const path = this.file("metrics-token");
+    if (!existsSync(path)) writePrivateSync(path, `${randomBytes(32).toString("base64url")}\n`);
+    return readText(path).trim();
   }
 
   create(): void {

@@ -5,6 +5,7 @@ export const OLDEST_PROBE_PROTOCOL = 3;
 
 const APP_IDS = "control-ui browser-copilot tui macos linux ios watchos android worker probe".split(" ");
 const CLIENT_IDS = ["cli", "gateway-client", "node-host", "test", "fingerprint", "webchat", "webchat-ui"];
+const ALL_IDS = [...CLIENT_IDS, ...APP_IDS.map((app) => `openclaw-${app}`)];
 
 const text = z.string().min(1);
 const texts = z.array(text);
@@ -48,7 +49,7 @@ export const connectSchema = z.strictObject({
   ...connectShape,
   client: z.strictObject({
     ...clientShape,
-    id: z.enum([...CLIENT_IDS, ...APP_IDS.map((app) => `openclaw-${app}`)]),
+    id: z.enum(ALL_IDS),
     mode: z.enum(["cli", "ui", "webchat", "backend", "node", "worker", "probe", "test"]),
     buildId: ignored,
     instanceId: ignored,
@@ -84,6 +85,11 @@ export function offeredBy({ auth }: ConnectParams, mode: string): Offered {
   const token = given === deviceToken ? undefined : given;
   const secret = mode === "password" ? (password ?? token) : (token ?? password);
   return { token, deviceToken, bootstrapToken: auth?.bootstrapToken?.trim() || undefined, secret };
+}
+
+/** Who connects, for events. Call it once the device's proof has been checked. No text of the client's own is kept. */
+export function senderOf({ client, device }: ConnectParams): { app: string; device: string | undefined } {
+  return { app: ALL_IDS.find((id) => id === client.id) ?? "other", device: device?.id };
 }
 
 export function roleOf(params: ConnectParams): string {

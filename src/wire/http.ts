@@ -72,6 +72,7 @@ export const ORIGIN_NOT_ALLOWED = problem(
   "origin_not_allowed",
   "A page from another origin may not send this. List it in gateway.controlUi.allowedOrigins, or send the credential as a bearer from a program.",
 );
+export const BANNED = problem(403, "forbidden", "Forbidden");
 export const NOT_FOUND = text(404, "Not Found");
 export const BAD_REQUEST = text(400, "Bad Request");
 export const INTERNAL_ERROR = text(500, "Internal Server Error");

@@ -140,7 +140,7 @@ describe("the operator's commands", () => {
       /Locks \(1\):\n.*\n {2}127\.0\.0\.1 +shared-secret +(5m|4m \d+s)/,
     );
     expect((await gateway.cli("explain", "::ffff:7f00:1")).stdout).toMatch(
-      /^127\.0\.0\.1 is limited.*Recent failures:\n.*shared-secret {2}connect/s,
+      /^127\.0\.0\.1 is limited.*A wrong secret, sent 10 times by the CLI/s,
     );
     expect((await gateway.cli("devices", "list")).stdout).toContain("Paired devices: none");
     expect((await gateway.cli("status", "--url", `ws://127.0.0.1:${gateway.port}`, "--token", TOKEN)).stderr).toMatch(

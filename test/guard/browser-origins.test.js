@@ -36,7 +36,9 @@ test("a refused origin is counted apart, never compared, and cannot lock out its
   expect(tally(withSecret)).toEqual({ CONTROL_UI_ORIGIN_NOT_ALLOWED: 10 });
   await expectLocked(page);
   await expectOpen({ from });
-  expect(new Set(gateway.events.map(({ scope }) => scope))).toEqual(new Set(["refused-origin"]));
+  expect(new Set(gateway.events.filter(({ type }) => type !== "login").map(({ scope }) => scope))).toEqual(
+    new Set(["refused-origin"]),
+  );
 });
 
 test("twenty local origins lock all strange pages, but not the named ones or our own", async () => {

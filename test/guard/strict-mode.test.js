@@ -67,7 +67,7 @@ test("observing reports what it would refuse, and leaves the ordinary limit as i
   const { fail, expectLocked, expectOpen } = connectsTo(gateway);
   await guessSlowly(gateway);
   await expectOpen({ from });
-  expect(gateway.events.slice(-2)).toMatchObject([
+  expect(gateway.events.filter(({ observed }) => observed)).toMatchObject([
     { type: "lock", rule: "daily", observed: true },
     { type: "refusal", rule: "daily", observed: true },
   ]);

@@ -1,6 +1,7 @@
 import type { Eventually } from "../../common/eventually.ts";
 import type { Settings } from "../../config/settings.ts";
 import type { Address } from "../../identity/address.ts";
+import type { Range } from "../../identity/range.ts";
 import type { Close } from "../../wire/frames.ts";
 import type { Exchange, Upgrade } from "./request.ts";
 
@@ -30,8 +31,20 @@ export interface UpstreamView {
   /** Answers promptly, even when the upstream hangs. */
   checkReachable(): Promise<boolean>;
   readonly version: string | undefined;
-  /** The last time that the upstream refused this address for a lock of its own. */
-  lastLock(address: Address): { readonly seenAt: string; readonly retryAfterMs: number } | undefined;
+  readonly locks: {
+    /** The last lock of its own that the upstream had on this address. */
+    lastOn(address: Address): UpstreamLock | undefined;
+    standingIn(range: Range): UpstreamLock[];
+  };
+  /** Asks the upstream whether it has locked an address, which costs that address nothing, and notes the answer. */
+  askAboutLock(address: Address): Promise<void>;
+}
+
+export interface UpstreamLock {
+  readonly address: string;
+  readonly seenAt: string;
+  /** What is left of it now. */
+  readonly retryAfterMs: number;
 }
 
 /** The payload of the `shutdown` event. */

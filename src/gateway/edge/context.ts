@@ -3,6 +3,7 @@ import type { Settings } from "../../config/settings.ts";
 import type { Guard } from "../../guard/guard.ts";
 import { newToken, Secret } from "../../guard/secret.ts";
 import { type Client, isLocalProgram } from "../../identity/client.ts";
+import { Logins } from "./logins.ts";
 import { UnauthenticatedSockets } from "./unauthenticated-sockets.ts";
 
 export type LogLevel = "info" | "warn" | "error";
@@ -16,6 +17,7 @@ export class GatewayContext {
   readonly clock: Clock;
   readonly log: Log;
   readonly unauthenticated: UnauthenticatedSockets;
+  readonly logins: Logins;
   /** The token with which `gatewarden status` and the other local commands log in. No lock applies to it. */
   readonly adminToken = newToken();
   readonly #adminSecret = new Secret(this.adminToken);
@@ -38,6 +40,7 @@ export class GatewayContext {
     this.clock = guard.clock;
     this.log = log;
     this.unauthenticated = new UnauthenticatedSockets(this.clock);
+    this.logins = new Logins(guard);
     this.#startedAt = this.clock.now();
     this.#settings = settings;
     this.apply(settings);
@@ -47,7 +50,7 @@ export class GatewayContext {
     return this.#settings;
   }
 
-  /** `undefined` if there is no authentication, or if only an upstream knows the secret. */
+  /** `undefined` if there is no authentication, or if only an upstream knows the secret. It is a new object only after a change. */
   get secret(): Secret | undefined {
     return this.#secret;
   }
@@ -63,7 +66,9 @@ export class GatewayContext {
   apply(settings: Settings): void {
     const { auth, hooks, origins, rateLimit } = settings;
     this.#settings = settings;
-    this.#secret = auth.secret === undefined ? undefined : new Secret(auth.secret);
+    if (!this.#secret || auth.secret === undefined || !this.#secret.matches(auth.secret))
+      this.#secret = auth.secret === undefined ? undefined : new Secret(auth.secret);
+    if (auth.secret !== undefined) this.guard.settings.secrets?.serve(auth.secret);
     this.#hookSecret = hooks?.secret === undefined ? undefined : new Secret(hooks.secret);
     const ownOrigins = ["127.0.0.1", "localhost", "[::1]"].map((host) => new URL(`http://${host}:${this.port}`).origin);
     this.guard.configure(rateLimit, [...origins.allowedOrigins, ...ownOrigins]);

@@ -6,8 +6,17 @@ import { formatAddress, isLoopback } from "../../identity/address.ts";
 import { attributionFault, identify, peerOf } from "../../identity/attribution.ts";
 import { type Client, clientAt, clientOfRequest } from "../../identity/client.ts";
 import { anyContains } from "../../identity/range.ts";
-import { BAD_REQUEST, bearerOf, INTERNAL_ERROR, send, TOO_MANY_SOCKETS, UNATTRIBUTED } from "../../wire/http.ts";
+import {
+  BAD_REQUEST,
+  BANNED,
+  bearerOf,
+  INTERNAL_ERROR,
+  send,
+  TOO_MANY_SOCKETS,
+  UNATTRIBUTED,
+} from "../../wire/http.ts";
 import type { Backend } from "./backend.ts";
+import type { Bans } from "./bans.ts";
 import type { GatewayContext } from "./context.ts";
 import { isLivenessProbe, isProbe, probeAnswer } from "./probes.ts";
 import { type Exchange, isUnder, pathOf, refuseSocket } from "./request.ts";
@@ -18,15 +27,17 @@ export const OPERATOR_PATH = "/gatewarden";
 const NO_TRUST = { trustedProxies: [], allowRealIpFallback: false };
 
 /**
- * The first stop of every request and upgrade. It identifies the client, then calls the operator's routes or the
+ * The first stop of every request and upgrade. It identifies the client, refuses one that is banned, and calls the operator's routes or the
  * backend. It catches whatever they throw.
  */
 export class Router {
   readonly #context: GatewayContext;
   readonly #backend: Backend;
   readonly #operatorRoutes: (exchange: Exchange) => unknown;
+  readonly #bans: Bans;
 
-  constructor(context: GatewayContext, backend: Backend, operatorRoutes: (exchange: Exchange) => unknown) {
+  constructor(context: GatewayContext, backend: Backend, operatorRoutes: (exchange: Exchange) => unknown, bans: Bans) {
+    this.#bans = bans;
     this.#context = context;
     this.#backend = backend;
     this.#operatorRoutes = operatorRoutes;
@@ -43,7 +54,10 @@ export class Router {
     }
   };
 
-  readonly onClose = (socket: Socket): void => this.#context.unauthenticated.remove(socket);
+  readonly onClose = (socket: Socket): void => {
+    this.#context.unauthenticated.remove(socket);
+    this.#bans.forget(socket);
+  };
 
   readonly onError = (error: unknown): void =>
     this.#context.log("error", "request failed", { error: messageOf(error) });
@@ -74,10 +88,12 @@ export class Router {
   };
 
   #route(req: IncomingMessage, res: ServerResponse): unknown {
+    const sender = this.#identify(req);
+    if (this.#bans.refuses(req, sender, res)) return send(res, BANNED);
     const path = pathOf(req.url);
     if (path === undefined) return send(res, BAD_REQUEST);
     const isOurs = isUnder(path, OPERATOR_PATH);
-    const client = this.#identify(req) ?? (isOurs ? this.#localAdmin(req) : undefined);
+    const client = sender ?? (isOurs ? this.#unnamedOperator(req) : undefined);
     if (!client) return this.#answerUnattributed(req, res, path);
     this.#context.unauthenticated.keepAlive(req);
     const exchange = { req, res, client, path };
@@ -89,6 +105,7 @@ export class Router {
     const path = pathOf(req.url);
     const client = this.#identify(req);
     const hasRoom = unauthenticated.add(socket, client && socketKeyOf(client, settings.rateLimit.exemptLoopback));
+    if (this.#bans.refuses(req, client, undefined)) return refuseSocket(socket, BANNED);
     if (!client) return refuseSocket(socket, this.#unattributed(req));
     if (!hasRoom) return refuseSocket(socket, TOO_MANY_SOCKETS);
     if (path === undefined) return refuseSocket(socket, BAD_REQUEST);
@@ -101,12 +118,15 @@ export class Router {
   }
 
   /**
-   * A shield that trusts loopback as a proxy refuses requests from there that name no client. The local commands are
-   * the exception, by their admin token.
+   * A trusted proxy that names no client may still reach the operator's routes: to a shield, an SSH tunnel looks the same.
+   * It counts under its own address. Only the admin token makes it local.
    */
-  #localAdmin(req: IncomingMessage): Client | undefined {
-    const client = this.#identify(req, NO_TRUST);
-    return client && this.#context.isAdmin(client, bearerOf(req.headers.authorization)) ? client : undefined;
+  #unnamedOperator(req: IncomingMessage): Client | undefined {
+    const context = this.#context;
+    const local = this.#identify(req, NO_TRUST);
+    if (local && context.isAdmin(local, bearerOf(req.headers.authorization))) return local;
+    const peer = attributionFault(req, context.settings.trust) === "no-forwarding-header" ? peerOf(req) : undefined;
+    return peer && { ...clientAt(peer, false), mayBeProxy: true };
   }
 
   /** Anyone may ask whether the gateway is alive. A trusted balancer's own probes name no client, and get them all. */

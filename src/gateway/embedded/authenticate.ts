@@ -1,7 +1,7 @@
 import type { Eventually } from "../../common/eventually.ts";
 import { formatAddress } from "../../identity/address.ts";
 import { isLocalProgram } from "../../identity/client.ts";
-import { isControlUi, offeredBy } from "../../wire/connect.ts";
+import { isControlUi, offeredBy, senderOf } from "../../wire/connect.ts";
 import * as errors from "../../wire/connect-errors.ts";
 import { proofError } from "../../wire/device-proof.ts";
 import { authRefusal, type ErrorShape, isError } from "../../wire/errors.ts";
@@ -36,7 +36,7 @@ export function authenticate(
 
   if (needsNoSecret) return admit(context, devices, connect, { method: mode, value: "" });
   if (credentials.length === 0) return missingCredentialError(context, connect);
-  return tryCredentials(guard, connect, credentials).then((result) =>
+  return tryCredentials(guard, { client, route, ...senderOf(params) }, credentials).then((result) =>
     isError(result) ? result : admit(context, devices, connect, result),
   );
 }

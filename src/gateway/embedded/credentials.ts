@@ -1,5 +1,6 @@
 // A connect can carry up to three credentials. This lists them, and tries them in order.
 
+import type { Attempt } from "../../guard/attempt.ts";
 import type { Guard } from "../../guard/guard.ts";
 import type { ScopeName } from "../../guard/policy.ts";
 import type { RuleClaim } from "../../guard/rule.ts";
@@ -69,10 +70,10 @@ export function credentialsOf(context: GatewayContext, devices: Devices, connect
  */
 export async function tryCredentials(
   guard: Guard,
-  connect: Pick<Connect, "client" | "route">,
+  connect: Pick<Attempt, "client" | "route" | "app" | "device">,
   credentials: readonly Credential[],
 ): Promise<Credential | ErrorShape> {
-  const { client, route } = connect;
+  const { client, route, app, device } = connect;
   const wrong: Slot[] = [];
   let refusal: Refusal<RuleClaim> | undefined;
   let error = errors.DEVICE_REQUIRED;
@@ -81,7 +82,7 @@ export async function tryCredentials(
   for (const credential of credentials) {
     // A value that is known to be a device token is no guess at the secret.
     if (credential.value === narrowToken) continue;
-    const slot = await guard.takeSlot({ scope: credential.scope, client, route, guess: credential.value });
+    const slot = await guard.takeSlot({ scope: credential.scope, client, route, app, device, guess: credential.value });
     if (!slot.allowed) {
       refusal = refusalToSend(refusal, slot);
       continue;

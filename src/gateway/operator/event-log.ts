@@ -60,7 +60,9 @@ export class EventLog {
   }
 
   #write(event: GuardEvent, count: number): void {
-    if (event.type === "release" && event.cause === "expired") return;
+    // An outage is logged where it is noticed, with its cause.
+    if (event.type === "outage" || (event.type === "release" && event.cause === "expired")) return;
+    if (event.type === "login" && !event.isNew) return;
     if (this.#lines.spend(textKey(event.type), this.#clock.now()).allowed) {
       const [level, message, fields] = lineFor(event);
       this.#log(level, message, {
@@ -80,6 +82,7 @@ export class EventLog {
  */
 function subjectOf(event: GuardEvent): string | undefined {
   if (event.type === "refusal" || event.type === "write-refusal") return event.key;
+  if (event.type === "banned") return event.address;
   return event.type === "failure"
     ? event.client
     : event.type === "unattributed"
@@ -92,7 +95,7 @@ function isRepeat(a: Limit, b: Limit): boolean {
 }
 
 /** The fail2ban filter relies on the order of a lock's fields: the address first, a client's own text last. */
-function lineFor(event: GuardEvent): Line {
+function lineFor(event: Exclude<GuardEvent, { type: "outage" }>): Line {
   switch (event.type) {
     case "lock":
     case "refusal": {
@@ -108,7 +111,7 @@ function lineFor(event: GuardEvent): Line {
       return [
         "info",
         "attempt counted",
-        { address: event.address, scope: event.scope, route: event.route, key: event.client },
+        { address: event.address, scope: event.scope, route: event.route, former: event.former, key: event.client },
       ];
     case "release": {
       const { cause, scope, rule, key } = event;
@@ -125,6 +128,20 @@ function lineFor(event: GuardEvent): Line {
         "write budget spent",
         { address: event.address, method: event.method, retryAfterMs: event.retryAfterMs, key: event.key },
       ];
+    case "login": {
+      const { by, address, route, app, device } = event;
+      const message = by === "secret" ? "the secret was used from a new address" : "a new device got in";
+      return ["warn", message, { address, route, app, device }];
+    }
+    case "banned":
+      return ["info", "refused by a ban", { address: event.address, ban: event.ban }];
+    case "ban":
+    case "unban":
+    case "allow":
+    case "disallow": {
+      const { type, by, count: entries, target, reason } = event;
+      return ["warn", `${type} by an operator`, { by, entries, target, reason }];
+    }
     case "unlock":
       return ["warn", "unlock by an operator", { by: event.by, released: event.released, target: event.target }];
     case "unattributed": {

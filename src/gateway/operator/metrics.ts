@@ -54,11 +54,13 @@ export class Metrics {
     ]),
   };
   #unattributed = 0;
+  #banned = 0;
 
   readonly record = (event: GuardEvent): void => {
     const counters = this.#counters;
     if (event.type === "refusal")
       (event.observed ? counters.observed : counters.refusals).add(event.observed ? event.rule : event.scope);
+    else if (event.type === "banned") this.#banned++;
     else if (event.type === "failure") counters.failures.add(event.scope);
     else if (event.type === "lock" && !event.observed) counters.locks.add(event.scope);
     else if (event.type === "release") counters.releases.add(event.cause);
@@ -67,7 +69,7 @@ export class Metrics {
     else if (event.type === "unattributed") this.#unattributed++;
   };
 
-  render({ tables, locks, store, upstream, restartInMs }: Status): string {
+  render({ tables, locks, bans, allowances, store, upstream, restartInMs }: Status): string {
     const gauge = (name: string, help: string, value: number | boolean) =>
       family(name, "gauge", help, [["", Number(value)]]);
     const byTable = (field: "size" | "capacity") =>
@@ -77,10 +79,13 @@ export class Metrics {
       family("unattributed_total", "counter", "Requests refused because their client could not be told.", [
         ["", this.#unattributed],
       ]),
+      family("banned_total", "counter", "Requests refused by a ban.", [["", this.#banned]]),
+      gauge("bans", "Bans that stand now.", bans.total),
+      gauge("allowances", "Allowances that stand now.", allowances.total),
       family("table_size", "gauge", "Entries in a table.", byTable("size")),
       family("table_capacity", "gauge", "The cap of a table.", byTable("capacity")),
       gauge("standing_locks", "Locks that stand now.", locks.total),
-      gauge("restart_pending", "Whether a restart is waiting for its turn.", restartInMs !== null),
+      gauge("restart_pending", "Whether a restart is waiting for its turn.", typeof restartInMs === "number"),
       store === "memory" ? "" : gauge("redis_up", "Whether limits are being shared through Redis.", store === "redis"),
       upstream ? gauge("upstream_up", "Whether the upstream answered when last asked.", upstream.reachable) : "",
     ].join("");

@@ -1,4 +1,8 @@
 // What the operator's routes answer with. The commands and the page read these.
+import type { GuardEvent } from "../../guard/events.ts";
+import type { UpstreamLock } from "../edge/backend.ts";
+
+export type { UpstreamLock };
 
 export interface Paged<Entry> {
   readonly total: number;
@@ -10,6 +14,9 @@ export interface LockEntry {
   readonly rule: string;
   readonly key: string;
   readonly retryAfterMs: number;
+  /** So many failures within `windowMs` started it. */
+  readonly maxAttempts: number;
+  readonly windowMs: number;
   /** Strict mode would enforce this lock; nobody is being refused by it. */
   readonly observed: boolean;
 }
@@ -36,17 +43,16 @@ export interface TableEntry {
   readonly capacity: number;
 }
 
-export interface Offender {
-  readonly client: string;
-  readonly failures: number;
-  readonly refusals: number;
-}
-
-/** Counts for each step of time, oldest first; the last step is the one under way. */
-export interface Activity {
-  readonly stepMs: number;
-  readonly failures: readonly number[];
-  readonly refusals: readonly number[];
+/** A ban or an allowance. */
+export interface AccessEntry {
+  /** An address or a range. */
+  readonly target: string;
+  readonly since: string;
+  /** `null` is for good. */
+  readonly until: string | null;
+  readonly reason: string | null;
+  /** The address that it was asked for from. */
+  readonly by: string;
 }
 
 export interface Status {
@@ -55,15 +61,17 @@ export interface Status {
   readonly strict: string;
   readonly store: "memory" | "redis" | "redis (unavailable)";
   readonly upstream: { readonly url: string; readonly reachable: boolean; readonly version: string | null } | null;
-  readonly restartInMs: number | null;
+  /** A shield has this only while a restart is pending. */
+  readonly restartInMs: number | null | undefined;
   readonly page: number;
   readonly pages: number;
   readonly locks: Paged<LockEntry>;
   readonly nearLocks: Paged<CountEntry>;
-  readonly writeBuckets: Paged<BucketEntry>;
+  readonly bans: Paged<AccessEntry>;
+  readonly allowances: Paged<AccessEntry>;
+  /** A shield has none. */
+  readonly writeBuckets: Paged<BucketEntry> | undefined;
   readonly tables: readonly TableEntry[];
-  readonly offenders: readonly Offender[];
-  readonly activity: Activity;
 }
 
 export interface RecentFailure {
@@ -72,18 +80,21 @@ export interface RecentFailure {
   readonly route: string;
 }
 
-export interface UpstreamLock {
-  readonly seenAt: string;
-  /** What is left of it now. */
-  readonly retryAfterMs: number;
-}
-
 export interface Explanation {
   readonly key: string;
   readonly group: string | null;
   /** Whether failed authentication goes uncounted. */
   readonly exempt: boolean;
+  /** Whether it is refused now, by a ban too. */
   readonly limited: boolean;
+  readonly ban: AccessEntry | null;
+  readonly allowance: AccessEntry | null;
+  /** Whether the secret has been used from there. */
+  readonly known: boolean;
+  /** What it has failed with in the last day, most often first. */
+  readonly causes: readonly Cause[];
+  /** If its group is locked, the members that this gateway saw fail. */
+  readonly members: readonly string[];
   /** When the last of its locks and spent budgets ends. */
   readonly freeInMs: number;
   readonly locks: readonly LockEntry[];
@@ -103,5 +114,81 @@ export interface Unlocked {
   readonly everyoneStillLocked: boolean;
   /** False if other gateways share these limits and could not be told. */
   readonly everywhere: boolean;
+  /** Whether the target can now get in, as far as the gateway knows. */
+  readonly isFree: boolean;
+  readonly ban: AccessEntry | null;
+  /** The longest of the `upstreamLocks` locks that the upstream holds on the target. */
   readonly upstreamLock: UpstreamLock | null;
+  readonly upstreamLocks: number;
+}
+
+export interface AccessChange {
+  readonly action: "ban" | "unban" | "allow" | "disallow";
+  /** How many entries were set or removed. */
+  readonly changed: number;
+  /** The first of those that were asked for, as they are listed. */
+  readonly target: string;
+  readonly until: string | null;
+  /** The connections that a ban closed on this gateway. */
+  readonly closed: number;
+  /** After `unban` or `allow`, a ban that still covers the target. After `disallow`, an allowance that does. */
+  readonly stillCoveredBy: AccessEntry | null;
+  /** False if the disk refused it, so that a restart would undo it. */
+  readonly saved: boolean;
+  /** False if other gateways share these lists and could not be told yet. */
+  readonly everywhere: boolean;
+}
+
+export interface Totals {
+  readonly failures: number;
+  /** By a lock or a ban. */
+  readonly refusals: number;
+  readonly locks: number;
+}
+
+export interface Offender {
+  readonly client: string;
+  readonly failures: number;
+  readonly refusals: number;
+  readonly lastAt: string;
+}
+
+/** The failures of one client with one kind of credential, from one app and device. */
+export interface Cause {
+  readonly scope: string;
+  readonly route: string;
+  readonly former: boolean;
+  readonly app: string | null;
+  readonly device: string | null;
+  readonly count: number;
+  readonly lastAt: string;
+}
+
+export type NotableEvent = { readonly time: string } & Extract<
+  GuardEvent,
+  { type: "login" | "lock" | "unlock" | "ban" | "unban" | "allow" | "disallow" | "outage" | "restart" }
+>;
+
+export interface HistoryReport {
+  readonly client: string | null;
+  readonly from: string;
+  readonly to: string;
+  readonly totals: Totals;
+  /** Counts for each step of time from `from`, oldest first. */
+  readonly chart: {
+    readonly stepMs: number;
+    readonly failures: readonly number[];
+    readonly refusals: readonly number[];
+  };
+  readonly worst: readonly Offender[];
+  /** Only for one client or range. */
+  readonly causes: readonly Cause[];
+  /** Oldest first. When there are too many, new logins are the last to be left out. */
+  readonly events: Paged<NotableEvent>;
+}
+
+export interface Session {
+  /** To be sent as the header `X-Gatewarden-Session`. */
+  readonly session: string;
+  readonly expiresInMs: number;
 }

@@ -1,103 +1,80 @@
-import PAGE from "inline:page";
-import * as z from "zod";
-import { formatAddress } from "../../identity/address.ts";
 import { RpcError } from "../../wire/errors.ts";
-import {
-  answer,
-  type HttpAnswer,
-  json,
-  methodNotAllowed,
-  NO_STORE,
-  NOT_FOUND,
-  problem,
-  send,
-} from "../../wire/http.ts";
-import { readParams } from "../../wire/params.ts";
+import { answer, bearerOf, type HttpAnswer, json, methodNotAllowed, NO_STORE, problem, send } from "../../wire/http.ts";
 import { withSharedSecret } from "../edge/http-auth.ts";
 import { INPUT_LIMITS } from "../edge/input-limits.ts";
 import { type Exchange, queryOf, readJson } from "../edge/request.ts";
 import { OPERATOR_PATH } from "../edge/router.ts";
-import { explain, type OperatorContext, status } from "./inspector.ts";
-import { METRICS_TYPE, type Metrics } from "./metrics.ts";
-import { ALL, parseTarget } from "./target.ts";
-import { unlock } from "./unlock.ts";
+import { NEEDS_CONFIRMATION } from "./access.ts";
+import { ACTIONS, type Action } from "./actions.ts";
+import type { OperatorContext } from "./context.ts";
+import { METRICS_TYPE } from "./metrics.ts";
+import { pageFile } from "./page-files.ts";
+import { status } from "./status.ts";
 
-const PAGE_HEADERS = {
-  ...NO_STORE,
-  "Content-Security-Policy":
-    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
-  "Cross-Origin-Opener-Policy": "same-origin",
-};
-const pageAnswer = (type: string, text: string) => answer(200, `${type}; charset=utf-8`, text, PAGE_HEADERS);
-const PAGE_FILES = new Map([
-  ["/", pageAnswer("text/html", PAGE.html)],
-  ["/style.css", pageAnswer("text/css", PAGE.style)],
-  ["/icon.svg", pageAnswer("image/svg+xml", PAGE.icon)],
-  ["/page/app.js", pageAnswer("text/javascript", PAGE.script)],
-]);
+/** Never a cookie: a shield shares its origin with OpenClaw's pages. Nor a bearer: one that had ended would count as a guess. */
+const SESSION_HEADER = "x-gatewarden-session";
+const CODE_HEADER = "x-gatewarden-code";
+const SESSION_ENDED = problem(401, "session_ended", "The session has ended. Sign in again.");
+const CODE_SPENT = problem(
+  401,
+  "code_spent",
+  "The link has been used, or is over a minute old. Run gatewarden open again.",
+);
+const READ_ONLY = problem(403, "forbidden", "The metrics token is good only for /gatewarden/metrics.");
 
-const statusParams = z.object({
-  page: z.coerce.number().int().min(1).default(1),
-  limit: z.coerce.number().int().min(1).max(1000).default(50),
-});
-const clientParams = z.object({ client: z.string() });
-const unlockParams = z.object({
-  client: z.string().optional(),
-  all: z.union([z.boolean(), z.stringbool()]).optional(),
-});
+const reply = (value: unknown) => json(200, value, NO_STORE);
 
-type Action = (params: object, exchange: Exchange) => Promise<HttpAnswer>;
+/** The page, which is open to all, and the API and metrics, which are not. */
+export function operatorRoute(operator: OperatorContext, exchange: Exchange): unknown {
+  const { req, res, path } = exchange;
+  const route = path.slice(OPERATOR_PATH.length);
+  const action = ACTIONS.get(route);
+  const isSignOut = route === "/api/sign-out";
+  const methods =
+    action?.changes || isSignOut ? ["POST"] : action || route === "/metrics" ? ["GET", "POST"] : ["GET", "HEAD"];
+  if (!methods.includes(req.method ?? "")) return send(res, methodNotAllowed(methods.join(", ")));
+  if (route === "/metrics") return sendMetrics(operator, exchange);
+  if (isSignOut) operator.signIn.closeSession(String(req.headers[SESSION_HEADER]));
+  return action ? authorize(operator, exchange, action) : send(res, isSignOut ? reply({}) : pageFile(route));
+}
 
-/** The page, which is open to all, and the API and metrics, which are behind the shared secret. */
-export function operatorRoutes(operator: OperatorContext, metrics: Metrics): (exchange: Exchange) => unknown {
-  const { context } = operator;
-  const reply = (value: unknown) => json(200, value, NO_STORE);
-  const actions = new Map<string, Action>([
-    ["/metrics", async () => answer(200, METRICS_TYPE, metrics.render(await status(operator, 1, 1)), NO_STORE)],
-    [
-      "/api/status",
-      async (params) => {
-        const { page, limit } = readParams("status", statusParams, params);
-        return reply(await status(operator, page, limit));
-      },
-    ],
-    [
-      "/api/explain",
-      async (params) => reply(await explain(operator, parseTarget(readParams("explain", clientParams, params).client))),
-    ],
-    [
-      "/api/unlock",
-      async (params, { client: caller }) => {
-        const { client = "", all } = readParams("unlock", unlockParams, params);
-        return reply(await unlock(operator, parseTarget(all ? ALL : client), formatAddress(caller.address)));
-      },
-    ],
-  ]);
-
-  async function run(action: Action, exchange: Exchange): Promise<HttpAnswer> {
-    const read = await readJson(exchange.req, INPUT_LIMITS.rpcBodyBytes, context.clock);
-    if ("status" in read) return read;
-    try {
-      return await action({ ...Object.fromEntries(queryOf(exchange) ?? []), ...Object(read.value) }, exchange);
-    } catch (error) {
-      if (error instanceof RpcError) return problem(400, "invalid_request", error.message);
-      throw error;
-    }
+function authorize(operator: OperatorContext, exchange: Exchange, action: Action): unknown {
+  const { context, signIn } = operator;
+  const { req, res, path } = exchange;
+  const { [SESSION_HEADER]: session, [CODE_HEADER]: code, authorization } = req.headers;
+  const proceed = async () => send(res, await run(operator, exchange, action));
+  if (code !== undefined && path.endsWith("/sign-in")) {
+    const opened = signIn.spendCode(String(code));
+    return send(res, opened ? reply(opened) : CODE_SPENT);
   }
-
-  function pageFile(route: string): HttpAnswer {
-    // Relative, so that it also works where a proxy serves us under a longer path.
-    if (route === "") return answer(308, "text/plain", "", { Location: `${OPERATOR_PATH.slice(1)}/` });
-    return PAGE_FILES.get(route) ?? NOT_FOUND;
+  if (session !== undefined && !action.needsSecret) {
+    if (!signIn.hasSession(String(session))) return send(res, SESSION_ENDED);
+    context.unauthenticated.remove(req.socket);
+    return proceed();
   }
+  if (signIn.isMetricsToken(bearerOf(authorization))) return send(res, READ_ONLY);
+  return withSharedSecret(context, exchange, "operator", proceed);
+}
 
-  return (exchange) => {
-    const { req, res, path } = exchange;
-    const route = path.slice(OPERATOR_PATH.length);
-    const action = actions.get(route);
-    const methods = !action ? ["GET", "HEAD"] : route === "/api/unlock" ? ["POST"] : ["GET", "POST"];
-    if (!methods.includes(req.method ?? "")) return send(res, methodNotAllowed(methods.join(", ")));
-    if (!action) return send(res, pageFile(route));
-    return withSharedSecret(context, exchange, "operator", async () => send(res, await run(action, exchange)));
-  };
+function sendMetrics(operator: OperatorContext, exchange: Exchange): unknown {
+  const { context, signIn, metrics } = operator;
+  const proceed = async () =>
+    send(exchange.res, answer(200, METRICS_TYPE, metrics.render(await status(operator, 1, 1)), NO_STORE));
+  if (signIn.isMetricsToken(bearerOf(exchange.req.headers.authorization))) return proceed();
+  return withSharedSecret(context, exchange, "operator", proceed);
+}
+
+async function run(operator: OperatorContext, exchange: Exchange, action: Action): Promise<HttpAnswer> {
+  const read = await readJson(exchange.req, INPUT_LIMITS.rpcBodyBytes, operator.context.clock);
+  if ("status" in read) return read;
+  try {
+    const params = { ...Object.fromEntries(queryOf(exchange) ?? []), ...Object(read.value) };
+    return reply(await action.run(operator, params, exchange.client));
+  } catch (error) {
+    if (!(error instanceof RpcError)) throw error;
+    const needsConfirmation = error.details?.code === NEEDS_CONFIRMATION;
+    return needsConfirmation
+      ? problem(409, NEEDS_CONFIRMATION, error.message)
+      : problem(400, "invalid_request", error.message);
+  }
 }

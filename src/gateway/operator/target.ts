@@ -3,9 +3,11 @@ import type { Scope } from "../../guard/scope.ts";
 import { Selection } from "../../guard/selection.ts";
 import { formatAddress, networkOf, parseAddress } from "../../identity/address.ts";
 import { type Client, clientFromKey, namedClient, PAGE_PREFIX } from "../../identity/client.ts";
-import { parseRange, type Range } from "../../identity/range.ts";
+import { formatRange, overlap, parseRange, type Range } from "../../identity/range.ts";
 import { textKey } from "../../limits/key.ts";
 import { invalidRequest, RpcError } from "../../wire/errors.ts";
+import type { Subject } from "./history/summary.ts";
+import { DEVICE_DIGITS } from "./history/tally.ts";
 
 export const ALL = "*";
 
@@ -33,9 +35,11 @@ export function parseTarget(given: string): Target {
   }
   if (NAME.test(text)) return { kind: "client", label: text, client: namedClient(text) };
   const range = parseRange(text);
-  if (range) return { kind: "range", label: text, range };
+  if (range) return { kind: "range", label: formatRange(range), range };
   throw new RpcError(
-    invalidRequest("the client must be an address, a CIDR range, an origin such as https://example.com, or a node id"),
+    invalidRequest(
+      "the client must be an address, a CIDR range, an origin such as https://example.com, or a device's id",
+    ),
   );
 }
 
@@ -50,7 +54,8 @@ export function claimsOn(scope: Scope, target: Target): readonly Pick<RuleClaim,
   if (client.name !== undefined && client.origin === undefined)
     return scope.lockouts.map((lockout) => ({ lockout, key: textKey(label) }));
   if (client.name !== undefined && scope.name === "webhook") return [];
-  return scope.claimsOf(client);
+  // An exempt address can still have locks: from before it was allowed, or as a proxy that named no client.
+  return scope.claimsOf({ ...client, loopback: client.loopback && client.name !== undefined, mayBeProxy: true });
 }
 
 /** Picks a target's write buckets, whose keys are an address or `device@address`. */
@@ -59,4 +64,24 @@ export function bucketsOf(target: Target): Selection {
   if (target.kind === "range") return new Selection({ range: target.range });
   const { name, address } = target.client;
   return new Selection(name === undefined ? { range: { base: address, bits: 128 } } : { owner: target.label });
+}
+
+/** The addresses of a target, if it is not a page or a device. */
+export function rangeOf(target: Target): Range | undefined {
+  if (target.kind === "all") return { base: { w0: 0, w1: 0, w2: 0, w3: 0 }, bits: 0 };
+  if (target.kind === "range") return target.range;
+  return target.client.name === undefined ? { base: target.client.address, bits: 128 } : undefined;
+}
+
+/** Picks a target's part of the history, where a device's id is cut short. */
+export function subjectOf(target: Target): Subject {
+  const { label } = target;
+  const range = rangeOf(target);
+  const matchesRange = (name: string) => {
+    // One address has only one spelling, and parsing a month of them would be most of the work.
+    const other = target.kind !== "client" || name.includes("/") ? parseRange(name) : undefined;
+    return range !== undefined && other !== undefined && overlap(range, other);
+  };
+  const matchesName = (name: string) => name.length === DEVICE_DIGITS && label.startsWith(name);
+  return { label, matches: (name) => name === label || (range ? matchesRange(name) : matchesName(name)) };
 }

@@ -3,40 +3,67 @@ import { SCOPES } from "../../guard/policy.ts";
 import { labelOf, type Rule } from "../../guard/rule.ts";
 import { EVERYONE, type Scope } from "../../guard/scope.ts";
 import { Selection } from "../../guard/selection.ts";
-import { isIPv4 } from "../../identity/address.ts";
+import { isIPv4, parseAddress } from "../../identity/address.ts";
 import { Budget } from "../../limits/budget.ts";
 import type { KeySelector } from "../../limits/key.ts";
 import type { Lockout } from "../../limits/lockout.ts";
-import { type OperatorContext, upstreamLockOf } from "./inspector.ts";
+import type { GatewayContext } from "../edge/context.ts";
+import type { OperatorContext } from "./context.ts";
 import type { Unlocked } from "./reports.ts";
-import { bucketsOf, claimsOn, type Target } from "./target.ts";
+import { bucketsOf, claimsOn, rangeOf, type Target } from "./target.ts";
 
 const ENTRIES_LISTED = 50;
 
-/** Lifts everything that limits a target, here and on the gateways that share our limits. */
+/** Lifts everything that limits a target, here and on the gateways that share our limits, and says what it could not. */
 export async function unlock(operator: OperatorContext, target: Target, by: string): Promise<Unlocked> {
-  const { guard } = operator.context;
-  const secret = guard.scope("shared-secret");
-  const global = secret.lockouts.find(({ rule }) => rule.kind === "global" && !rule.observed);
-  const isHeldByGlobal = async () =>
-    global !== undefined && (await guard.store.inspection.stateOf(global, EVERYONE)).waitMs > 0;
-  const isLetPast =
-    claimsOn(secret, target).some(({ lockout, key }) => lockout === global && key === EVERYONE) &&
-    (await isHeldByGlobal());
+  const { context, lists } = operator;
+  const { guard } = context;
   const cleared = await lift(guard, target);
   const lifted = cleared.flatMap(({ entries }) => entries);
-  const knownAs = target.kind === "client" ? secret.knownAs(target.client) : undefined;
-  if (knownAs) guard.store.remember(knownAs);
-  if (isLetPast) lifted.push({ limit: "shared-secret:global", key: target.label });
+  const everyoneIsLocked = await isEveryoneLocked(guard);
+  if (everyoneIsLocked && letPast(context, target)) lifted.push({ limit: "shared-secret:global", key: target.label });
   guard.reporter.emit({ type: "unlock", target: target.label, by, released: lifted.length });
+
+  const entries = lifted.slice(0, ENTRIES_LISTED);
+  const upstreamLocks = await upstreamLocksOn(operator, target, entries);
+  const address = target.kind === "client" ? rangeOf(target)?.base : undefined;
+  const ban = address ? lists.find("ban", address) : null;
+  const everywhere = cleared.every((each) => each.everywhere);
+  const everyoneStillLocked = everyoneIsLocked && target.kind === "range";
   return {
     target: target.label,
     released: lifted.length,
-    entries: lifted.slice(0, ENTRIES_LISTED),
-    everyoneStillLocked: target.kind === "range" && (await isHeldByGlobal()),
-    everywhere: cleared.every(({ everywhere }) => everywhere),
-    upstreamLock: upstreamLockOf(operator, target),
+    entries,
+    everyoneStillLocked,
+    everywhere,
+    isFree: everywhere && !everyoneStillLocked && ban === null && upstreamLocks.length === 0,
+    ban,
+    upstreamLock: upstreamLocks[0] ?? null,
+    upstreamLocks: upstreamLocks.length,
   };
+}
+
+async function isEveryoneLocked(guard: Guard): Promise<boolean> {
+  if (guard.settings.strict !== "enforce") return false;
+  return (await guard.store.inspection.stateOf(guard.scope("shared-secret").lockout("global"), EVERYONE)).waitMs > 0;
+}
+
+/** The lock on everyone stays for the others, but spares a client that is known. Returns whether this one was not. */
+function letPast({ guard, logins }: GatewayContext, target: Target): boolean {
+  const scope = guard.scope("shared-secret");
+  const knownAs = target.kind === "client" && !scope.isExempt(target.client) ? scope.knownAs(target.client) : undefined;
+  if (!knownAs || guard.memory.knows(knownAs)) return false;
+  void logins.remember(knownAs);
+  return true;
+}
+
+/** Longest first. The upstream is asked about the target, or about the first addresses in it that were locked here. */
+async function upstreamLocksOn({ upstream }: OperatorContext, target: Target, lifted: Unlocked["entries"]) {
+  const range = rangeOf(target);
+  if (!upstream || !range) return [];
+  const addresses = target.kind === "client" ? [range.base] : lifted.flatMap(({ key }) => parseAddress(key) ?? []);
+  await Promise.all(addresses.map((address) => upstream.askAboutLock(address)));
+  return upstream.locks.standingIn(range).sort((a, b) => b.retryAfterMs - a.retryAfterMs);
 }
 
 function lift(guard: Guard, target: Target) {
@@ -62,6 +89,5 @@ function locksOn(scope: Scope, target: Target): readonly { lockout: Lockout<Rule
       return { lockout, key: new Selection({ range }) };
     });
   }
-  // The lock on everyone stays for the others.
   return claimsOn(scope, target).filter(({ lockout, key }) => lockout.rule.kind !== "global" || key !== EVERYONE);
 }

@@ -1,5 +1,5 @@
-// The sentences that the commands and the page share. Runs in a browser too.
-import type { Explanation, LockEntry, Unlocked, UpstreamLock } from "./reports.ts";
+// The words that the commands, the page and the alerts share. Runs in a browser too.
+import type { LockEntry } from "./reports.ts";
 
 const UNITS = [
   ["d", 86_400],
@@ -30,65 +30,41 @@ export function limitName({
   return `${scope}${rule === "client" ? "" : ` (${rule}${observed ? ", observed" : ""})`}`;
 }
 
-export function explanationLines(report: Explanation): string[] {
-  const { key, group, exempt, limited, freeInMs, locks, counts, writeBuckets, recentFailures } = report;
-  const under = (entryKey: string) => (entryKey === key ? "" : ` as ${entryKey}`);
-  return [
-    limited ? `${key} is limited, and is free in ${duration(freeInMs)}.` : `${key} is not limited.`,
-    ...(group ? [`It belongs to the group ${group}.`] : []),
-    ...(exempt
-      ? ["It is exempt from the lockout for failed authentication, except as a page or a webhook sender."]
-      : []),
-    ...locks.map((lock) => `Locked for ${limitName(lock)}${under(lock.key)}, for ${duration(lock.retryAfterMs)} more.`),
-    ...counts.map(
-      (entry) => `${entry.failures} of ${entry.maxAttempts} counted for ${limitName(entry)}${under(entry.key)}.`,
-    ),
-    ...writeBuckets.map(
-      (bucket) =>
-        `${bucket.used} of ${bucket.maxRequests} ${bucket.method} writes spent${under(bucket.key)}; resets in ${duration(bucket.resetsInMs)}.`,
-    ),
-    ...upstreamLines(report.upstreamLock),
-    ...(recentFailures.length > 0 ? ["Recent failures:"] : []),
-    ...folded(recentFailures.map(({ time, scope, route }) => `  ${time.replace(/\.\d+/, "")}  ${scope}  ${route}`)),
-  ];
+/** By the reader's own clock: `02:10` today, and `Jan 1 02:10` on another day. */
+export function moment(iso: string): string {
+  const date = new Date(iso);
+  const day = date.toDateString() === new Date().toDateString() ? "" : `${date.toDateString().slice(4, 10)} `;
+  return day + date.toTimeString().slice(0, 5);
 }
 
-export function unlockLines({
-  target,
-  released,
-  entries,
-  everyoneStillLocked,
-  everywhere,
-  upstreamLock,
-}: Unlocked): string[] {
-  const whom = target === "*" ? "anyone" : target;
-  return [
-    released === 0
-      ? `Nothing was locked for ${whom}. Any counts are cleared.`
-      : `Lifted ${count(released)} ${released === 1 ? "limit" : "limits"}:`,
-    ...entries.map(({ limit, key }) => `  ${limit}  ${key}`),
-    ...(released > entries.length ? [`  and ${count(released - entries.length)} more`] : []),
-    ...(everyoneStillLocked
-      ? ['The lock on everyone still stands. Unlock one address to let it past, or "everyone" to lift it.']
-      : []),
-    ...(everywhere ? [] : ["Redis is unavailable, so only this gateway was unlocked. Run this again when it is back."]),
-    ...upstreamLines(upstreamLock),
-  ];
+export function plural(number: number, noun: string): string {
+  return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 }
 
-/** Each line once, with its count if it repeats. */
-function folded(lines: readonly string[]): string[] {
-  const counts = new Map<string, number>();
-  for (const line of lines) counts.set(line, (counts.get(line) ?? 0) + 1);
-  return [...counts].map(([line, times]) => (times > 1 ? `${line}  ×${times}` : line));
+const APPS: Readonly<Record<string, string>> = {
+  cli: "the CLI",
+  "gateway-client": "a backend",
+  "node-host": "a node",
+  webchat: "the web chat",
+  "webchat-ui": "the web chat",
+  "openclaw-control-ui": "the Control UI",
+  "openclaw-tui": "the terminal UI",
+  "openclaw-macos": "the macOS app",
+  "openclaw-linux": "the Linux app",
+  "openclaw-ios": "the iOS app",
+  "openclaw-watchos": "the watch app",
+  "openclaw-android": "the Android app",
+};
+const ROUTES: Readonly<Record<string, string>> = { operator: "the operator's page or API", hooks: "a webhook sender" };
+
+interface Sender {
+  readonly route: string;
+  readonly app?: string | null | undefined;
+  readonly device?: string | null | undefined;
 }
 
-function upstreamLines(lock: UpstreamLock | null): string[] {
-  if (!lock) return [];
-  const seen = `The upstream refused it with a lock of its own at ${lock.seenAt}`;
-  return [
-    lock.retryAfterMs > 0
-      ? `${seen}. That lock ends in ${duration(lock.retryAfterMs)}, or when OpenClaw restarts.`
-      : `${seen}, which has ended.`,
-  ];
+/** Such as `the Control UI on device 3f2a9c01…`. */
+export function senderName({ route, app, device }: Sender): string {
+  const name = app ? (APPS[app] ?? "an app") : (ROUTES[route] ?? "an HTTP client");
+  return device ? `${name} on device ${device.slice(0, 8)}…` : name;
 }

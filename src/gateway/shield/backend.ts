@@ -39,11 +39,12 @@ export class ShieldBackend implements Backend {
   constructor(context: GatewayContext, url: string, state: StateDirectory) {
     this.upstream = new Upstream(context, url);
     const onRefused = () => this.upstream.noteStaleSecret();
+    const onLearnt = (secret: string) => context.guard.settings.secrets?.serve(secret);
     this.#shield = {
       context,
       upstream: this.upstream,
-      secret: new UpstreamSecret(context, context.settings.auth.secret, onRefused),
-      hookToken: new UpstreamSecret(context, context.settings.hooks?.secret, onRefused),
+      secret: new UpstreamSecret(context, context.settings.auth.secret, { onRefused, onLearnt }),
+      hookToken: new UpstreamSecret(context, context.settings.hooks?.secret, { onRefused }),
       hookPaths: new Set([DEFAULT_HOOKS_PATH]),
       tokens: new KnownTokens(state.file("known-tokens.json"), context.log),
       devices: new KnownDevices(state.file("known-devices.json"), context.log),
@@ -88,6 +89,7 @@ export class ShieldBackend implements Backend {
   /** Closes nothing: the upstream reads the same config, and closes these connections itself. */
   applySettings(): void {
     const { context, secret, hookToken, hookPaths } = this.#shield;
+    this.upstream.locks.applySettings();
     secret.follow(context.settings.auth.secret);
     hookToken.follow(context.settings.hooks?.secret);
     if (context.settings.hooks) hookPaths.add(context.settings.hooks.path);

@@ -37,7 +37,7 @@ export type ConnectCase = { readonly tokens: readonly OfferedToken[]; readonly w
 export type ConnectReply = { readonly admittedBy: string | undefined } | { readonly refusedWith: string };
 
 export const SECRET_MISMATCH = /^AUTH_(TOKEN|PASSWORD)_MISMATCH$/;
-const CREDENTIAL_ERROR = /^AUTH_.*_(MISMATCH|INVALID)$/;
+export const CREDENTIAL_ERROR = /^AUTH_.*_(MISMATCH|INVALID)$/;
 /** The upstream compares the secret before it finds these faults, and names only the fault. */
 const HIDES_VERDICT = /^(DEVICE_AUTH_|CONTROL_UI_DEVICE_IDENTITY_REQUIRED$)/;
 

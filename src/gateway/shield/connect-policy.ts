@@ -19,7 +19,7 @@ import {
 import type { Shield } from "./shield.ts";
 
 /** Who a connect is counted under: its client, or the known device that signed it. */
-export type Connecting = Pick<Attempt, "client" | "route" | "departure">;
+export type Connecting = Pick<Attempt, "client" | "route" | "departure" | "app" | "device">;
 
 export interface ConnectForwarding {
   /** Whether to remove `auth.password` first. */
@@ -42,7 +42,7 @@ export function asDevice({ context }: Shield, client: Client, deviceId: string):
   const device = namedClient(deviceId, client.address);
   // It has logged in before, so strict mode's lock on newcomers spares it.
   const knownAs = scope.knownAs(device);
-  if (knownAs) context.guard.memory.remember(knownAs);
+  if (knownAs && !context.guard.memory.knows(knownAs)) context.guard.memory.remember(knownAs);
   return device;
 }
 
@@ -74,7 +74,7 @@ export async function judgeConnect(
   // A possible device token is not compared here: it is free if it gets no verdict, and a match would show in the count.
   const compare = secret.canJudge && found.name !== "guess-or-token";
   const result = await secret.try({ ...connecting, scope: "shared-secret" }, found.guess, compare);
-  if (result === "right") return forwarding(shield, found, "known", []);
+  if (result === "right") return forwarding(shield, found, connecting, "known", []);
   if (result === "wrong") {
     if (found.name === "guess-beside-token") return forwardWithTokens(shield, found, connecting, []);
     if (found.name === "password-beside-token")
@@ -117,12 +117,13 @@ async function forwardWithTokens(
     held.push({ slot, verdictOf });
   }
   const hasKnownToken = found.tokens.some(({ scope, value }) => scope === "device-token" && shield.tokens.has(value));
-  return forwarding(shield, found, hasKnownToken ? "known" : held.length > 0 ? "unknown" : "none", held);
+  return forwarding(shield, found, connecting, hasKnownToken ? "known" : held.length > 0 ? "unknown" : "none", held);
 }
 
 function forwarding(
-  { secret }: Shield,
+  { secret, context }: Shield,
   found: ConnectCase,
+  connecting: Connecting,
   credential: ConnectForwarding["credential"],
   held: readonly HeldSlot[],
 ): ConnectForwarding {
@@ -130,7 +131,11 @@ function forwarding(
     if (reply && found.guess !== undefined) {
       if (guessVerdict(found, reply, false) === "right") secret.noteAccepted(found.guess);
       else if ("refusedWith" in reply && SECRET_MISMATCH.test(reply.refusedWith)) secret.noteRefused(found.guess);
+      // The secret was right, though its device is not in yet. That is how a thief's first connect looks.
+      else if ("refusedWith" in reply && reply.refusedWith === "PAIRING_REQUIRED" && secret.matches(found.guess))
+        context.logins.noteSecret(connecting);
     }
+    if (reply && "admittedBy" in reply) context.logins.noteDevice(connecting);
     return Promise.all(held.map(({ slot, verdictOf }) => slot.end(reply ? verdictOf(reply) : "free")));
   };
   return { withoutPassword: found.withoutPassword, credential, settle };

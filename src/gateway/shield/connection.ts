@@ -3,7 +3,7 @@ import { andThen } from "../../common/eventually.ts";
 import type { Client } from "../../identity/client.ts";
 import { originProblem } from "../../identity/origin.ts";
 import { DepartureOnClose } from "../../limits/departure.ts";
-import { type ConnectParams, relayedConnectSchema } from "../../wire/connect.ts";
+import { type ConnectParams, relayedConnectSchema, senderOf } from "../../wire/connect.ts";
 import { type Challenge, proofError } from "../../wire/device-proof.ts";
 import { isError, STARTING } from "../../wire/errors.ts";
 import { challengeFrame, type RequestFrame } from "../../wire/frames.ts";
@@ -126,7 +126,7 @@ export class ShieldedConnection {
     }
     const badProof = this.#knownDevice ? undefined : proofError(params, this.#challenge);
     if (badProof) return handshake.refuse(badProof);
-    const connecting = { client, route: ROUTE, departure: new DepartureOnClose(handshake.socket) };
+    const connecting = { client, route: ROUTE, ...senderOf(params), departure: new DepartureOnClose(handshake.socket) };
     const decision = await this.#excused(judgeConnect(shield, params, connecting));
     if (!isError(decision))
       return this.#forward(frame, data, params, decision).finally(() => decision.settle(undefined));

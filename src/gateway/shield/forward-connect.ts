@@ -4,7 +4,7 @@ import { LATE_VERDICT_MS } from "../../limits/verify.ts";
 import { authRefusal, STARTING } from "../../wire/errors.ts";
 import { CLOSES } from "../../wire/frames.ts";
 import type { Handshake } from "../edge/handshake.ts";
-import type { ConnectReply } from "./connect-cases.ts";
+import { type ConnectReply, CREDENTIAL_ERROR } from "./connect-cases.ts";
 import type { ConnectForwarding } from "./connect-policy.ts";
 import { relayToClient, relayToUpstream } from "./frame-relay.ts";
 import type { Shield } from "./shield.ts";
@@ -65,11 +65,12 @@ export async function forwardConnect(
 
   const { address } = handshake.client;
   const code = response?.error?.details?.code;
+  if (code && code !== "AUTH_SCOPE_MISMATCH" && CREDENTIAL_ERROR.test(code)) upstream.locks.noteFailure(address, code);
   if (code === "AUTH_RATE_LIMITED") {
     // The upstream sometimes leaves out the wait, which clients need.
-    const guessed = upstream.lastLock(address)?.retryAfterMs || context.settings.rateLimit.lockoutMs;
+    const guessed = upstream.locks.lastOn(address)?.retryAfterMs || context.settings.rateLimit.lockoutMs;
     const retryAfterMs = response?.error?.retryAfterMs ?? guessed;
-    upstream.noteLock(address, retryAfterMs);
+    upstream.locks.note(address, retryAfterMs);
     handshake.refuse(authRefusal({ allowed: false, reason: "locked", retryAfterMs }));
   } else if (typeof answer === "number" && OUTAGE_CLOSES.includes(answer)) {
     handshake.refuse(STARTING);

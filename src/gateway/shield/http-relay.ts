@@ -119,7 +119,7 @@ export function askUpstream(
     cancelLateTimer?.();
     response?.on("error", () => {});
     const waitMs = response?.statusCode === 429 && forwarding.settle ? retryAfterMs(response) : undefined;
-    if (waitMs !== undefined) upstream.noteLock(incoming.client.address, waitMs);
+    if (waitMs !== undefined) upstream.locks.note(incoming.client.address, waitMs);
     await forwarding.settle?.(response && replyFrom(response.statusCode ?? 0, response.headers));
     if (abandoned) response?.destroy();
     else onAnswer(response);

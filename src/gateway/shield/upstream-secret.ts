@@ -9,13 +9,20 @@ const EARLIER_KEPT = 8;
 /** How a guess stands after the shield's look at it. A slot means that only the upstream can give the verdict. */
 export type GuessResult = "right" | "wrong" | Slot<RuleClaim> | Refusal<RuleClaim>;
 
+interface Listener {
+  /** The upstream has refused the file's value. */
+  onRefused(): void;
+  /** The upstream has accepted a value that the shield cannot read. */
+  onLearnt?(value: string): void;
+}
+
 /**
  * What the shield knows of a secret that the upstream expects: the gateway's, or the hook token. The file may be ahead
  * of the upstream, whose reloading can be off, so the values that the file held earlier are kept too.
  */
 export class UpstreamSecret {
   readonly #context: GatewayContext;
-  readonly #onRefused: () => void;
+  readonly #listener: Listener;
   #value: string | undefined;
   #current: Secret | undefined;
   #earlier: Secret[] = [];
@@ -24,9 +31,9 @@ export class UpstreamSecret {
   /** The upstream may expect a value that the shield has never read. */
   #isInDoubt = false;
 
-  constructor(context: GatewayContext, value: string | undefined, onRefused: () => void) {
+  constructor(context: GatewayContext, value: string | undefined, listener: Listener) {
     this.#context = context;
-    this.#onRefused = onRefused;
+    this.#listener = listener;
     this.follow(value);
     this.#isInDoubt = context.settings.upstreamMayLag ?? false;
   }
@@ -71,6 +78,7 @@ export class UpstreamSecret {
     const wasRead = isCurrent || this.#earlier.some((secret) => secret.matches(guess));
     this.#accepted = wasRead ? undefined : new Secret(guess);
     this.#isInDoubt &&= !wasRead;
+    if (!this.#current) this.#listener.onLearnt?.(guess);
   }
 
   noteRefused(guess: string): void {
@@ -78,7 +86,7 @@ export class UpstreamSecret {
     if (this.#accepted?.matches(guess)) this.#accepted = undefined;
     if (!this.matches(guess)) return;
     this.#isInDoubt = true;
-    this.#onRefused();
+    this.#listener.onRefused();
   }
 
   #matchesAnother(guess: string): boolean {

@@ -10,6 +10,7 @@ import type { UpstreamView } from "../edge/backend.ts";
 import type { GatewayContext } from "../edge/context.ts";
 import type { Incoming } from "../edge/request.ts";
 import { replyFrom } from "./http-cases.ts";
+import { UpstreamLocks } from "./upstream-locks.ts";
 
 /** How long a client waits for an upstream that is alive but silent. After that it is taken to be down. */
 export const UPSTREAM_PATIENCE_MS = 60_000;
@@ -18,8 +19,8 @@ export const PROBE_AFTER_MS = 5000;
 const PROBE_WAIT_MS = 250;
 const PROBE_PAUSE_MS = 50;
 const WATCH_PAUSE_MS = 250;
-const LOCKS_REMEMBERED = 10_000;
-const LOCK_MEMORY_MS = 86_400_000;
+const ASK_WAIT_MS = 3000;
+const SECRET_ROUTES = ["/tools/invoke", "/api/v1/admin/rpc"];
 
 /**
  * Sent as `X-Forwarded-For` for a loopback client that must not look local upstream. It is reserved for documentation,
@@ -47,6 +48,7 @@ const PUBLIC_URL_HEADERS = ["x-forwarded-proto", "x-forwarded-host"];
 export class Upstream implements UpstreamView {
   readonly url: string;
   readonly origin: URL;
+  readonly locks: UpstreamLocks;
   version: string | undefined;
   /** False from a failed probe until one succeeds. */
   isReachable = true;
@@ -55,7 +57,6 @@ export class Upstream implements UpstreamView {
   readonly #context: GatewayContext;
   readonly #transport: typeof http | typeof https;
   readonly #agent: http.Agent;
-  readonly #locks: ExpiringMap<{ seenAt: string; endsAt: number }>;
   /** The probes that are under way, by path. Callers share one, so that an outage is not met with a flood. */
   readonly #probes = new Map<string, Promise<number | undefined>>();
   #idleSocket: Socket | undefined;
@@ -69,7 +70,7 @@ export class Upstream implements UpstreamView {
     this.#transport = this.origin.protocol === "https:" ? https : http;
     this.#agent = singleUseAgent(this.#transport);
     this.#logged = new ExpiringMap(context.clock, 8, 60_000);
-    this.#locks = new ExpiringMap(context.clock, LOCKS_REMEMBERED, LOCK_MEMORY_MS);
+    this.locks = new UpstreamLocks(context);
   }
 
   request(method: string | undefined, path: string | undefined, headers: http.OutgoingHttpHeaders): http.ClientRequest {
@@ -100,6 +101,8 @@ export class Upstream implements UpstreamView {
     if (reachable !== this.isReachable) {
       const message = reachable ? "upstream is back" : "upstream does not answer";
       this.#context.log(reachable ? "info" : "error", message, { upstream: this.url });
+      this.#context.guard.reporter.emit({ type: "outage", of: "upstream", isOver: reachable });
+      this.locks.forgetAll();
     }
     this.isReachable = reachable;
     return reachable;
@@ -128,18 +131,15 @@ export class Upstream implements UpstreamView {
     return this.isReachable;
   }
 
-  noteLock(address: Address, retryAfterMs: number): void {
-    this.#locks.set(formatAddress(address), {
-      seenAt: new Date().toISOString(),
-      endsAt: this.#context.clock.now() + retryAfterMs,
+  /** A request without a bearer is free, but gets a lock's 429. Each kind of gateway serves one of these routes. */
+  async askAboutLock(address: Address): Promise<void> {
+    if (isLoopback(address) || !this.isReachable) return;
+    const headers = { "x-forwarded-for": formatAddress(address), "content-length": 0 };
+    const asked = SECRET_ROUTES.map(async (path) => {
+      const response = await this.#headOf("POST", path, headers);
+      if (response?.statusCode === 429) this.locks.note(address, 1000 * Number(response.headers["retry-after"] ?? 1));
     });
-  }
-
-  lastLock(address: Address): { seenAt: string; retryAfterMs: number } | undefined {
-    const lock = this.#locks.get(formatAddress(address));
-    return (
-      lock && { seenAt: lock.seenAt, retryAfterMs: Math.max(0, Math.ceil(lock.endsAt - this.#context.clock.now())) }
-    );
+    await Promise.race([Promise.all(asked), sleep(ASK_WAIT_MS, undefined, { ref: false })]);
   }
 
   /** An upgrade was answered 403, which is how OpenClaw turns away a proxy that it does not trust. */

@@ -2,6 +2,7 @@
 import { hash } from "node:crypto";
 import announcements from "./announcements.lua";
 import budgets from "./budgets.lua";
+import entries from "./entries.lua";
 import known from "./known.lua";
 import listing from "./listing.lua";
 import lockouts from "./lockouts.lua";
@@ -24,6 +25,7 @@ function script(...parts: string[]): Script {
 export const LOCKOUTS = script(prelude, rows, records, lockouts);
 export const BUDGETS = script(prelude, rows, budgets);
 export const KNOWN = script(prelude, known);
+export const ENTRIES = script(prelude, entries);
 export const LISTING = script(prelude, listing);
 export const ANNOUNCEMENTS = script(prelude, announcements);
 export const UPGRADE = script(prelude, upgrade);

@@ -20,9 +20,12 @@ local function makeRoom(maxPerGroup, maxPerList)
   if #ours > maxPerGroup or size > maxPerList then call("ZREM", list, ours[1] or client) end
 end
 
+-- Answers as `recall` did before.
 function operations.remember(lifeMs, maxPerGroup, maxPerList)
+  local before = operations.recall()
   if call("ZADD", list, now + lifeMs, client) > 0 then makeRoom(tonumber(maxPerGroup), tonumber(maxPerList)) end
-  return call("PEXPIRE", list, lifeMs)
+  call("PEXPIRE", list, lifeMs)
+  return before
 end
 
 function operations.forget()

@@ -40,11 +40,11 @@ test("status lists locks, near-locks, buckets, the pending restart and the table
     rule: "client",
     key: "203.0.113.3",
     retryAfterMs: 299_000,
+    maxAttempts: 10,
+    windowMs: 60_000,
     observed: false,
   });
   expect(status.tables).toContainEqual({ name: "shared-secret:client:locks", size: 3, capacity: 100_000 });
-  expect(status.offenders[0]).toEqual({ client: from, failures: 20 + 5, refusals: 0 });
-  expect(status.activity.failures.at(-1)).toBe(3 * 10 + 20 + 5 + 4);
   const pages = await Promise.all(
     [1, 2, 3].map(
       async (page) => (await gateway.http(`/gatewarden/api/status?page=${page}&limit=2`, { bearer: TOKEN })).json,
@@ -150,7 +150,7 @@ test("a lock's whole life is typed events", async () => {
   const about = { scope: "shared-secret", client: from, address: from, route: "connect" };
   const lock = { ...about, rule: "client", key: from, observed: false };
   expect(gateway.events).toEqual([
-    { type: "failure", ...about },
+    { type: "failure", ...about, app: "cli" },
     { type: "lock", ...lock, lockoutMs: 300_000 },
     { type: "refusal", ...lock, retryAfterMs: 300_000 },
     { type: "release", scope: "shared-secret", rule: "client", key: from, cause: "expired" },
@@ -266,7 +266,7 @@ test.each([
   [90_000_000, "1d 1h"],
 ])("%i ms reads as %s", (ms, text) => expect(duration(ms)).toBe(text));
 
-test("history keeps a client's last twenty failures, for an hour", async () => {
+test("explain has a client's last twenty failures, for an hour", async () => {
   const gateway = await startGateway({ config: { auth: { rateLimit: { maxAttempts: 100 } } } });
   await times(25, () => gateway.rpc("health", {}, { from, bearer: "wrong" }));
   const remembered = async () => (await gateway.api("explain", { client: from })).recentFailures.length;

@@ -48,10 +48,10 @@ test("a remote client stays remote, and a local one local", async () => {
   expect((await shield.rpc("status", {}, { headers: { host: "rebound.example" } })).status).toBe(403);
 });
 
-test("a proxy that names no client gets 403, on loopback too, but the local commands still work", async () => {
+test("a proxy that names no client gets 403, on loopback too, but reaches the operator's routes", async () => {
   const { shield } = await setUp({ trustedProxies: ["127.0.0.1"] });
   expect((await shield.rpc("health")).status).toBe(403);
-  expect((await shield.api("status")).error.type).toBe("proxy_attribution_required");
+  expect((await shield.api("status")).upstream.reachable).toBe(true);
   expect(JSON.parse((await shield.cli("status", "--json")).stdout).upstream.reachable).toBe(true);
 });
 
@@ -212,7 +212,7 @@ test("a lock of the upstream's own shows in explain and unlock", async () => {
     details: { code: LOCKED },
   });
   for (const command of ["explain", "unlock"])
-    expect((await shield.cli(command, from)).stdout).toContain("That lock ends in 5m");
+    expect((await shield.cli(command, from)).stdout).toContain("It ends in 5m");
 });
 
 describe("an outage", () => {
@@ -260,7 +260,7 @@ describe("an outage", () => {
     for (const path of paths) expect(await probe(path), path).toBe(200);
     tap.set("down");
     for (const path of paths) await expect.poll(() => probe(path)).toBe(503);
-    expect(shield.events).toEqual([]);
+    expect(shield.events.map(({ type }) => type)).toEqual(["outage"]);
   });
 
   test("that is a restart passes on the event and the close code", async () => {

@@ -1,7 +1,7 @@
 // The last step of a connect with a device: pairing, and for a node its capabilities.
 
 import { namedClient } from "../../../identity/client.ts";
-import { isPage } from "../../../wire/connect.ts";
+import { isPage, senderOf } from "../../../wire/connect.ts";
 import {
   BOOTSTRAP_TOKEN_INVALID,
   DEVICE_TOKEN_MISMATCH,
@@ -75,6 +75,7 @@ export async function admitDevice(
   if (method === "device-token" && registry.compareToken(profile.deviceId, role, scopes, value) !== "right")
     return DEVICE_TOKEN_MISMATCH;
   if (approvalNeeded(device, profile, role, scopes)) return STARTING;
+  context.logins.noteDevice({ client, route, ...senderOf(params) });
   const extraToken = phoneScopes && tokenOf(device, "operator");
   return {
     method,

@@ -1,6 +1,6 @@
 import type { Explanation, Status, Unlocked } from "../reports.ts";
-import { count, duration, explanationLines, limitName, unlockLines } from "../wording.ts";
-import { chart } from "./chart.ts";
+import { explanationLines, unlockLines } from "../sentences.ts";
+import { count, duration, limitName } from "../wording.ts";
 import { button, byId, fillTable } from "./dom.ts";
 
 const REFRESH_MS = 2000;
@@ -73,7 +73,7 @@ function warningsOf({ store, upstream, restartInMs }: Status): string[] {
   return [
     store === "redis (unavailable)" ? "Redis is unavailable: this gateway is counting alone." : "",
     upstream?.reachable === false ? "The upstream does not answer." : "",
-    restartInMs === null ? "" : `A restart is due in ${duration(restartInMs)}.`,
+    typeof restartInMs !== "number" ? "" : `A restart is due in ${duration(restartInMs)}.`,
   ].filter(Boolean);
 }
 
@@ -82,17 +82,13 @@ function explainLink(client: string, where: string): HTMLElement {
 }
 
 function draw(status: Status): void {
-  const { activity, offenders, nearLocks, writeBuckets, tables, upstream, strict } = status;
+  const { nearLocks, writeBuckets, tables, upstream, strict } = status;
   const facts = [
     `${upstream ? `shield for ${upstream.url}` : "gateway"} ${status.version}`,
     `up ${duration(status.uptimeMs)}`,
     `limits in ${status.store}`,
   ];
   byId("summary").textContent = [...facts, ...(strict === "off" ? [] : [`strict: ${strict}`])].join(" · ");
-  byId("charts").replaceChildren(
-    chart("failures", activity.failures, activity.stepMs),
-    chart("refusals", activity.refusals, activity.stepMs),
-  );
   byId("lock-count").textContent = count(status.locks.total);
   byId("pager").hidden = status.pages === 1;
   byId("page-number").textContent = `Page ${count(page)} of ${count(status.pages)}`;
@@ -100,19 +96,13 @@ function draw(status: Status): void {
   byId<HTMLButtonElement>("next").disabled = page === status.pages;
   drawLocks();
 
-  const offenderRows = offenders.map(({ client, failures, refusals }) => [
-    explainLink(client, "offender"),
-    count(failures),
-    count(refusals),
-  ]);
-  fillTable("offenders", ["Client", "Failures", "Refusals"], offenderRows, "No failures in the last hour.");
   const nearRows = nearLocks.entries.map((entry) => [
     explainLink(entry.key, limitName(entry)),
     limitName(entry),
     `${entry.failures} of ${entry.maxAttempts}`,
   ]);
   fillTable("near", ["Client", "Limit", "Failures"], nearRows, "Nobody is close to a lock.");
-  const writeRows = writeBuckets.entries.map(({ key, method, used, maxRequests }) => [
+  const writeRows = (writeBuckets?.entries ?? []).map(({ key, method, used, maxRequests }) => [
     key,
     method,
     `${used} of ${maxRequests}`,

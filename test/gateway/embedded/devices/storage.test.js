@@ -29,6 +29,9 @@ test("every device that was given a token survives a kill in the midst of pairin
   expect(readdirSync(gateway.stateDir).filter((name) => !name.startsWith("."))).toEqual([
     "devices.json",
     "gateway.json",
+    "history",
+    "known.jsonl",
+    "metrics-token",
   ]);
   expect(statSync(join(gateway.stateDir, "devices.json")).mode & 0o777).toBe(0o600);
 });

@@ -1,0 +1,64 @@
+import { neverThrowing } from "../../common/callbacks.ts";
+import type { Clock } from "../../common/clock.ts";
+import { ExpiringMap } from "../../common/expiring-map.ts";
+import { messageOf } from "../../common/text.ts";
+import type { GuardListener } from "../../guard/events.ts";
+import type { StateDirectory } from "../../storage/state-directory.ts";
+import type { GatewayContext, Log } from "../edge/context.ts";
+import { Alerts } from "./alerts/alerts.ts";
+import { EventLog } from "./event-log.ts";
+import { History } from "./history/history.ts";
+import { LastingState } from "./lasting-state.ts";
+import { Metrics } from "./metrics.ts";
+import { RecentFailures } from "./recent-failures.ts";
+
+export interface ListenerOptions {
+  readonly notify?: readonly string[] | undefined;
+  readonly onEvent?: GuardListener | undefined;
+}
+
+/** Starts everything that listens to the guard. */
+export function startListeners(
+  context: GatewayContext,
+  state: StateDirectory,
+  { notify = [], onEvent }: ListenerOptions,
+) {
+  const { guard, clock, log } = context;
+  const alerts = notify.length > 0 ? new Alerts(notify, clock, log) : undefined;
+  const lasting = new LastingState(state.file("known.jsonl"), context, saveErrorLogger("known addresses", clock, log));
+  const history = new History(state.file("history"), clock, saveErrorLogger("history", clock, log));
+  const eventLog = new EventLog(log, clock);
+  const recent = new RecentFailures(clock);
+  const metrics = new Metrics();
+  guard.reporter.listen((event) => {
+    eventLog.record(event);
+    history.record(event);
+    metrics.record(event);
+    // A flood is nearly all refusals, which the rest have no use for.
+    if (event.type === "refusal" || event.type === "banned") return;
+    recent.record(event);
+    lasting.record(event);
+    alerts?.record(event);
+  });
+  if (onEvent)
+    guard.reporter.listen(
+      neverThrowing("onEvent", onEvent, (error) => log("error", "onEvent failed", { error: messageOf(error) })),
+    );
+  const stop = () => {
+    alerts?.stop();
+    recent.stop();
+    history.flush();
+    eventLog.flush();
+  };
+  return { history, recent, metrics, stop };
+}
+
+/** A full disk stops nothing, and is logged once a minute. */
+export function saveErrorLogger(what: string, clock: Clock, log: Log): (error: unknown) => void {
+  const logged = new ExpiringMap<true>(clock, 1, 60_000);
+  return (error) => {
+    if (logged.get(what)) return;
+    logged.set(what, true);
+    log("error", `${what} not saved`, { error: messageOf(error) });
+  };
+}
