@@ -1,9 +1,11 @@
 import { readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { cleanUp, scratch } from "../harness/cleanup.js";
 import { connect, http, newDevice, TOKEN, times } from "../harness/clients.js";
-import { connectLoad, countOf, healthCalls, hookRequest, httpLoad, lock } from "../harness/load.js";
+import { banMany, connectLoad, countOf, healthCalls, hookRequest, httpLoad, lock } from "../harness/load.js";
 import { cpuEach, median, serveMeasured } from "../harness/measured.js";
+import { listen } from "../harness/programs.js";
 import { rounds, worker } from "./measure.mjs";
 
 const from = "203.0.113.5";
@@ -38,7 +40,9 @@ export async function* gateway() {
   let refusalCpu;
   for (const [work, floor, goal, loadWith, prepare] of WORKS) {
     for (const sockets of [16, 160]) {
-      const [bare, ours] = [await worker("bare"), await serveMeasured()];
+      const receiver = `http://127.0.0.1:${await listen(createServer((_req, res) => res.end()))}/`;
+      const [bare, ours] = [await worker("bare"), await serveMeasured(["--notify", receiver])];
+      await banMany(ours.api, 100_000);
       await prepare?.(ours.port);
       const load = loadWith(sockets);
       for (const server of [bare, ours]) await times(3, () => load(server.port));

@@ -9,13 +9,19 @@ import { CLI, run } from "./programs.js";
 import { configWith } from "./serve.js";
 
 /** A gateway in this process, on a clock that the test moves. `config` is laid over the usual one, or is the file's text. */
-export async function startGateway({ config, directory = scratch(), clock = new ManualClock(), ...options } = {}) {
-  const configPath = join(directory, "openclaw.json");
+export async function startGateway({
+  config,
+  sharedConfig,
+  directory = scratch(),
+  clock = new ManualClock(),
+  ...options
+} = {}) {
+  const configPath = sharedConfig ?? join(directory, "openclaw.json");
   const writeConfig = (content) =>
     writeFileSync(configPath, typeof content === "string" ? content : JSON.stringify(configWith(content)), {
       mode: 0o600,
     });
-  writeConfig(config);
+  if (!sharedConfig) writeConfig(config);
   const events = [];
   const logs = [];
   const hooks = [];

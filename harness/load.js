@@ -92,3 +92,15 @@ export async function healthCalls(port, { count, ms = 60_000, sockets = 1, optio
   });
   return times;
 }
+
+/** Bans addresses and ranges of several lengths, IPv4 and IPv6, none of which a test or a flood uses. */
+export async function banMany(api, count) {
+  const entry = (index) =>
+    [
+      `${220 + (index & 1)}.${(index >> 1) & 255}.${(index >> 9) & 255}.7`,
+      `${222 + (index & 1)}.${(index >> 1) & 255}.${(index >> 9) & 255}.0/${24 + (index % 7)}`,
+      `3fff:${(index >> 8).toString(16)}:${(index & 255).toString(16)}::/${48 + 8 * ((index >> 2) % 3)}`,
+    ][index % 3];
+  for (let from = 0; from < count; from += 20_000)
+    await api("ban", { client: Array.from({ length: Math.min(20_000, count - from) }, (_, at) => entry(from + at)) });
+}

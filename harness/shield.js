@@ -37,6 +37,10 @@ export async function startShield(upstreamPort, options) {
   return shield;
 }
 
+/** A shield before one of our own gateways, which reads that gateway's config file. */
+export const shieldBefore = (upstream, options) =>
+  startShield(upstream.port, { sharedConfig: upstream.configPath, ...options });
+
 /** Stands before a port and counts what reaches it. `mode` can cut it off ("down") or make it hang ("frozen"). */
 export async function startTap(port) {
   const sockets = new Set();

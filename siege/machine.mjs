@@ -50,7 +50,12 @@ export async function fullDisk() {
   let index = 0;
   await httpLoad(gateway.port, () => hookRequest(ipv4(index++)), { count: 2000 });
   assert.deepEqual([await pair(), stored()], ["UNAVAILABLE", before]);
+  const banned = Array.from({ length: 200 }, (_, host) => `192.0.2.${host}`);
+  assert.equal((await gateway.api("ban", { client: banned })).saved, false);
+  assert.equal((await gateway.http("/healthz", { from: banned[199] })).status, 403, "a ban that is not saved holds");
   rmSync(join(directory, "filler"));
+  assert.equal((await gateway.api("ban", { client: "198.51.100.1" })).saved, true);
+  assert.ok(readFileSync(join(directory, "access.jsonl"), "utf8").includes(banned[199]), "and is saved afterwards");
   assert.deepEqual([await pair(), (await patch()).ok], ["ok", true]);
   return `writes are refused whole, and work again afterwards; ${await gateway.lift()}`;
 }

@@ -2,6 +2,7 @@
 import { cleanUp } from "../harness/cleanup.js";
 import { fuzz, library } from "./library.mjs";
 import { blockedLog, clockJumps, fullDisk, kills } from "./machine.mjs";
+import { historyAndAlerts, manyBans } from "./operator.mjs";
 import { bigInput, fileDescriptors, frames, sockets } from "./sockets.mjs";
 import { fullOfLocks, manyClients } from "./strangers.mjs";
 
@@ -9,6 +10,8 @@ const PARTS = {
   library,
   manyClients,
   fullOfLocks,
+  manyBans,
+  historyAndAlerts,
   bigInput,
   sockets,
   frames,

@@ -56,7 +56,9 @@ export class RangeMap<Value> {
   }
 
   #lengthsFor(first: Address, bits: number): number[] {
-    if (bits < BUCKET_BITS[isIPv4(first) ? "ipv4" : "ipv6"]) return this.#wideLengths;
+    // An IPv6 range that starts with zeros may hold all of IPv4.
+    const isWide = isIPv4(first) ? bits < BUCKET_BITS.ipv4 : bits < BUCKET_BITS.ipv6 || first.w0 === 0;
+    if (isWide) return this.#wideLengths;
     const lengths = this.#lengthsByBucket.get(bucketOf(first)) ?? [];
     this.#lengthsByBucket.set(bucketOf(first), lengths);
     return lengths;

@@ -70,3 +70,9 @@ export function formatRange({ base, bits }: Range): string {
 export function overlap(a: Range, b: Range): boolean {
   return contains(a, b.base) || contains(b, a.base);
 }
+
+/** False if the text is no address or range. */
+export function overlapsNamed(range: Range, text: string): boolean {
+  const other = parseRange(text);
+  return other !== undefined && overlap(range, other);
+}

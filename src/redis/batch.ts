@@ -5,7 +5,7 @@ import { fieldOf, keyOf, tableKeys, tagOf } from "./keys.ts";
 
 /** As in lockouts.lua: how long a slot outlives a gateway that died holding it. A live one renews its slots. */
 export const LEASE_MS = 3000;
-/** What `takeSlot` answers in place of a wait, for a claim whose slots are all out. */
+/** What `takeSlot` answers in place of a wait, if the slots are all out. */
 export const NO_SLOT = -1;
 
 export type Counted = Lockout | Budget;
@@ -13,11 +13,12 @@ export type Counted = Lockout | Budget;
 /** The functions of lockouts.lua and budgets.lua, each with the numbers that it answers for a claim. */
 const ANSWERS = {
   ...{ look: 2, check: 2, takeSlot: 2, wrong: 2, clear: 2, configure: 2, spend: 2 },
-  ...{ renew: 0, free: 0, right: 0, restore: 0 },
+  ...{ renew: 0, free: 0, right: 0, wasRight: 0, restore: 0 },
 };
 export type Operation = keyof typeof ANSWERS;
 
 export interface BatchClaim {
+  /** Named as in `Claim`, so that claims can be passed as they are. It may be a budget. */
   readonly lockout: Counted;
   readonly key: Key;
   readonly subject?: Key | undefined;
@@ -73,7 +74,7 @@ export class Batch {
   }
 
   add(operation: Operation, claims: readonly BatchClaim[], argument: unknown, resolve: (answers: Answers) => void) {
-    const usesTags = operation === "wrong" || operation === "right";
+    const usesTags = operation === "wrong" || operation === "right" || operation === "wasRight";
     this.#steps.push(operation, argument, claims.length);
     for (const { lockout, key, subject, enforced = false } of claims) {
       const { number, rows } = this.#find(lockout) ?? this.#addPart(lockout);
@@ -136,7 +137,7 @@ export class Batch {
 function describe(limit: Counted, namespace: string): Description {
   const { name, windowMs, maxKeys } = limit.rule;
   const [young, old, locks] = tableKeys(namespace, name);
-  const common = { windowMs, maxKeys, lifeMs: String(Math.max(windowMs, LEASE_MS)) };
+  const common = { windowMs, maxKeys, lifeMs: Math.max(windowMs, LEASE_MS) };
   const make = (keys: string[], numbers: object) => ({ keys, json: JSON.stringify(numbers).slice(0, -1) });
   if (limit instanceof Budget) return make([young, old], { ...common, maxRequests: limit.rule.maxRequests });
   const { maxAttempts, lockoutMs, countsSubjectOnce, clearsOnSuccess } = limit.rule;

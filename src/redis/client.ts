@@ -98,7 +98,7 @@ export class RedisClient {
     if (this.#upgraded.has(name)) return;
     this.#upgraded.add(name);
     const keys = [...tableKeys(namespaceOf(this.#prefix, 1), name), ...tableKeys(this.namespace, name)];
-    this.#send(UPGRADE, keys, [], () => {}, "EVAL");
+    this.#send(UPGRADE, [...keys, `${this.namespace}${name}:upgraded`], [], () => {}, "EVAL");
   }
 
   #send(

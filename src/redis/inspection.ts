@@ -12,6 +12,7 @@ import type { Counted } from "./batch.ts";
 import type { RedisClient } from "./client.ts";
 import { fieldOf, keyOf } from "./keys.ts";
 import { forget } from "./known.ts";
+import type { Restorer } from "./restorer.ts";
 import { askEach, COUNTS, COUNTS_AND_LOCKS, scan } from "./scan.ts";
 
 /** How many counting keys of a table are read for a listing, so that a full one does not hold Redis up. */
@@ -22,17 +23,19 @@ export class RedisInspection implements Inspection {
   readonly #client: RedisClient;
   readonly #announcements: Announcements;
   readonly #memory: MemoryStore["inspection"];
-  /** Resolves once Redis holds every lock that this process does. */
-  readonly #inStep: () => Promise<unknown>;
+  readonly #restorer: Restorer;
 
-  constructor(client: RedisClient, announcements: Announcements, memory: MemoryStore, inStep: () => Promise<unknown>) {
+  constructor(client: RedisClient, announcements: Announcements, memory: MemoryStore, restorer: Restorer) {
     this.#client = client;
     this.#announcements = announcements;
     this.#memory = memory.inspection;
-    this.#inStep = inStep;
+    this.#restorer = restorer;
     announcements.listen(({ limit: name, field, criteria }) => {
       const selector = field === undefined ? new Selection(criteria) : keyOf(field);
-      for (const limit of memory.named(name)) this.#memory.clear(limit, selector);
+      for (const limit of memory.named(name)) {
+        const { lifted } = this.#memory.clear(limit, selector);
+        if (restorer.hasJustRestored && !(limit instanceof KnownClients)) void askEach(client, "clear", limit, lifted);
+      }
     });
   }
 
@@ -47,7 +50,7 @@ export class RedisInspection implements Inspection {
     const ask = () => this.#client.list<[number, string[]]>(lockout, "locks", page.offset, page.limit);
     let listed = await ask();
     // That very answer may have shown that Redis was emptied.
-    if (await this.#inStep()) listed = await ask();
+    if (this.#restorer.isRunning) listed = await this.#restorer.finished().then(ask);
     const entries = listed && (await askEach(this.#client, "look", lockout, listed[1].map(String).map(keyOf)));
     if (!listed || !entries) return this.#memory.listLocks(lockout, page);
     return { size: Number(listed[0]), total: Number(listed[0]), entries };

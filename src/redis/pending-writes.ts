@@ -1,7 +1,15 @@
 import type { Claim } from "../limits/store.ts";
+import type { Answers } from "./batch.ts";
 import type { RedisClient } from "./client.ts";
 
 const MAX_PENDING = 10_000;
+
+interface Write {
+  readonly verdict: "right" | "free";
+  readonly claims: readonly Claim[];
+  readonly lease: string;
+  readonly madeAt: number;
+}
 
 /**
  * Successes and returned slots that Redis missed in an outage. They are sent when it is back, or it would keep counting
@@ -9,19 +17,29 @@ const MAX_PENDING = 10_000;
  */
 export class PendingWrites {
   readonly #client: RedisClient;
-  #pending: (readonly ["right" | "free", readonly Claim[], string])[] = [];
+  readonly #pending: Write[] = [];
 
   constructor(client: RedisClient) {
     this.#client = client;
     client.onGap(() => {
-      for (const write of this.#pending.splice(0)) this.send(...write);
+      for (const write of this.#pending.splice(0)) this.#sendLate(write);
     });
   }
 
   /** Sends now, or when Redis is back. Nobody waits for the answer. */
-  send(verdict: "right" | "free", claims: readonly Claim[], lease: string): void {
-    this.#client.ask(verdict, claims, lease, (answers) => {
-      if (!answers && this.#pending.length < MAX_PENDING) this.#pending.push([verdict, claims, lease]);
-    });
+  send(verdict: Write["verdict"], claims: readonly Claim[], lease: string): void {
+    this.#client.ask(verdict, claims, lease, this.#keepIfMissed({ verdict, claims, lease, madeAt: performance.now() }));
+  }
+
+  #sendLate(write: Write): void {
+    const { verdict, claims, lease, madeAt } = write;
+    if (verdict === "right") this.#client.ask("wasRight", claims, Math.floor(performance.now() - madeAt), () => {});
+    this.#client.ask("free", claims, lease, this.#keepIfMissed(write));
+  }
+
+  #keepIfMissed(write: Write): (answers: Answers) => void {
+    return (answers) => {
+      if (!answers && this.#pending.length < MAX_PENDING) this.#pending.push(write);
+    };
   }
 }

@@ -24,7 +24,9 @@ export async function probe(connection: Connection, prefix: string, timeoutMs: n
   keys.push(`${namespaceOf(prefix, 1)}probe`);
   await connection.ready;
   // The first call is not timed: in a cluster it also opens the connection to the node.
-  const missing = (await connection.run("EVAL", PROBE.text, keys, [])) as string[];
+  const missing = (await connection.run("EVAL", PROBE.text, keys, []).catch((error) => {
+    throw /NOPERM.*key/.test(messageOf(error)) ? new RefusedLogin(`this user lacks the keys ~${prefix}:*`) : error;
+  })) as string[];
   if (missing.length > 0) throw new RefusedLogin(`this user may not run ${missing.join(", ")} on ${prefix}:*`);
   // The best of a few, because this process may be busy starting.
   for (let tries = 0; tries < 3; tries++) {

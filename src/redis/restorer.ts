@@ -7,6 +7,7 @@ import type { Counted } from "./batch.ts";
 import type { RedisClient } from "./client.ts";
 import { STEP } from "./scan.ts";
 
+const CROSSING_MS = 5000;
 const EVERYTHING = { offset: 0, limit: Number.POSITIVE_INFINITY };
 
 /**
@@ -17,6 +18,7 @@ export class Restorer {
   readonly #client: RedisClient;
   readonly #announcements: Announcements;
   readonly #memory: MemoryStore;
+  #restoredAt = Number.NEGATIVE_INFINITY;
   #running: Promise<void> | undefined;
 
   constructor(client: RedisClient, announcements: Announcements, memory: MemoryStore) {
@@ -35,18 +37,21 @@ export class Restorer {
     return this.#running !== undefined;
   }
 
-  /** Waits for the work under way, and resolves to whether there was any. */
-  readonly finished = async (): Promise<boolean> => {
-    const wasRunning = this.isRunning;
+  /** An unlock that is heard of now may have crossed with a restore, which then put the lock back. */
+  get hasJustRestored(): boolean {
+    return performance.now() - this.#restoredAt < CROSSING_MS;
+  }
+
+  async finished(): Promise<void> {
     while (this.#running) await this.#running;
-    return wasRunning;
-  };
+  }
 
   /** Sends one key as it stands now. */
   restore(limit: Counted, key: Key): Promise<unknown> | undefined {
     const now = this.#memory.clock.now();
     const { used, waitMs } = limit.stateOf(key, now);
     if (waitMs === 0) return undefined;
+    this.#restoredAt = performance.now();
     return this.#client.decide(
       "restore",
       [{ lockout: limit, key }],

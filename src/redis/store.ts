@@ -45,7 +45,7 @@ export class RedisStore implements Store {
     this.#copy = new OwnCopy(memory);
     this.#pendingWrites = new PendingWrites(client);
     this.#restorer = new Restorer(client, announcements, memory);
-    this.inspection = new RedisInspection(client, announcements, memory, this.#restorer.finished);
+    this.inspection = new RedisInspection(client, announcements, memory, this.#restorer);
     client.onGap((gap) => gap === "lost-data" && this.#copy.noteLostData());
   }
 
@@ -143,7 +143,8 @@ export class RedisStore implements Store {
         return lock ?? BUSY;
       }
       // Other processes hold the slots and cannot tell us when one is free, so ask again after a pause.
-      waitedMs += await sleep(pauseMs * (0.5 + Math.random()), pauseMs);
+      await sleep(pauseMs * (0.5 + Math.random()));
+      waitedMs += pauseMs;
     }
   }
 

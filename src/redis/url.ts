@@ -56,7 +56,8 @@ export function parseRedisUrl(url: string): RedisUrl {
   if (!Number.isInteger(database) || database < 0 || (topology === "cluster" && database > 0))
     throw invalid("has a bad database number");
 
-  const query = new URLSearchParams(search);
+  // A password may hold a plus, which would be read as a space.
+  const query = new URLSearchParams(search?.replaceAll("+", "%2B"));
   if ([...query.keys()].some((name) => !PARAMETERS.includes(name)))
     throw invalid(`takes only the parameters ${PARAMETERS.join(", ")}`);
   const timeout = query.get("timeoutMs");

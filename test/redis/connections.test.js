@@ -52,7 +52,7 @@ test("the probe and the manual's ACL name every command that the scripts use", (
   const directory = join(ROOT, "src/redis/scripts");
   const commandsIn = (files) =>
     new Set(files.flatMap((file) => readFileSync(join(directory, file), "utf8").match(/(?<=")[A-Z]{3,}(?=")/g) ?? []));
-  const ARGUMENTS = ["MAXLEN", "COUNT", "LIMIT", "AGGREGATE", "MAX"];
+  const ARGUMENTS = ["MAXLEN", "COUNT", "LIMIT", "BYSCORE", "WITHSCORES"];
   const only = (words) => [...words].filter((word) => !ARGUMENTS.includes(word)).sort();
   const used = only(commandsIn(readdirSync(directory).filter((file) => file !== "probe.lua")));
   expect(only(commandsIn(["probe.lua"]))).toEqual(used);
@@ -73,7 +73,7 @@ describe.skipIf(!REDIS)("Redis: connecting", () => {
       await expect(connectRedis(url)).rejects.toThrow(new RegExp(`refused.*\\b${grant.slice(1)}\\b`, "i"));
       await server.command("ACL", "SETUSER", "gatewarden", grant);
     }
-    await expect(connectRedis(`${url}?prefix=other`)).rejects.toThrow("Redis refused");
+    await expect(connectRedis(`${url}?prefix=other`)).rejects.toThrow("~other:*");
   });
 
   test("a permission that is taken away later is named, and Redis does not count as back", async () => {

@@ -167,6 +167,36 @@ describe.skipIf(!REDIS)("Redis: a fleet", () => {
       .toMatchObject([{ key: "192.0.2.1" }]);
   });
 
+  test("a success that reaches Redis late clears no failure that came after it", async () => {
+    const server = await redisServer();
+    const relay = await startRelay(server.port);
+    relay.isCut = true;
+    const [here, cutOff] = [await limiterAt(server.url), await limiterAt(`redis://127.0.0.1:${relay.port}`)];
+    const attempt = (limiter, isRight) => limiter.attempt(from, () => isRight, { account: "alice" });
+    await attempt(cutOff, true);
+    here.redis.client.serverTime = () => Date.now() - 10_000;
+    await times(3, () => attempt(here, false));
+    here.redis.client.serverTime = () => Date.now() + 10_000;
+    await times(4, () => attempt(here, false));
+    relay.isCut = false;
+    await expect.poll(async () => (await here.check(from)).remaining).toBe(10 - 4);
+  });
+
+  test("a reset that crosses with another process's recovery still takes effect", async () => {
+    const server = await redisServer();
+    const relay = await startRelay(server.port);
+    relay.isCut = true;
+    const here = await limiterAt(server.url);
+    const resets = [];
+    const onHealth = (error) => error || resets.push(here.reset(from));
+    const recovering = await limiterAt(`redis://127.0.0.1:${relay.port}`, { onHealth });
+    await times(10, () => recovering.recordFailure(from));
+    relay.isCut = false;
+    await expect.poll(() => resets).toHaveLength(1);
+    await resets[0];
+    await expect.poll(async () => (await recovering.check(from)).allowed).toBe(true);
+  });
+
   test("with Redis frozen a reset says that it did not take effect", async () => {
     const server = await redisServer();
     const limiter = await limiterAt(server.url);

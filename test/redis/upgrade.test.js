@@ -7,6 +7,7 @@ import { describe, expect, test } from "vitest";
 import { atEnd } from "../../harness/cleanup.js";
 import { ManualClock } from "../../harness/clock.js";
 import { REDIS, startRedis } from "../../harness/redis.js";
+import { captureWarnings } from "../../harness/warnings.js";
 import { connectRedis, createAuthLimiter, createBudget, createLockout } from "../../src/redis/index.ts";
 
 const { now, keys } = JSON.parse(readFileSync(new URL("../fixtures/redis-v1.json", import.meta.url), "utf8"));
@@ -14,6 +15,7 @@ const LOCKS = "gatewarden:v1:{gatewarden}:shared-secret:client:locks";
 
 describe.skipIf(!REDIS)("Redis: what version 1 stored", () => {
   async function upgrade() {
+    captureWarnings();
     const server = await startRedis();
     atEnd(() => server.stop());
     for (const [key, { hash = {}, zset = {} }] of Object.entries(keys)) {
@@ -61,12 +63,20 @@ describe.skipIf(!REDIS)("Redis: what version 1 stored", () => {
     for (const key of await server.command("KEYS", "*")) expect(await server.command("PTTL", key)).toBeGreaterThan(0);
   });
 
+  test("the old keys stay for old processes, and do not bring back what has been reset", async () => {
+    const { redis, server, connect } = await upgrade();
+    for (const client of ["192.0.2.1", "192.0.2.2"]) await createAuthLimiter({ redis }).reset(client);
+    const next = createAuthLimiter({ redis: await connect() });
+    for (const client of ["192.0.2.1", "192.0.2.2"]) expect((await next.check(client)).remaining).toBe(10);
+    expect(await server.command("ZCARD", LOCKS)).toBe(1);
+  });
+
   test("a lock that an old process starts during a rolling upgrade is taken over by the next new one", async () => {
     const { redis, server, connect } = await upgrade();
     await createAuthLimiter({ redis }).check("192.0.2.1");
-    await server.command("ZADD", LOCKS, now + 1000, "192.0.2.9");
+    await server.command("ZADD", LOCKS, now + 300_000, "192.0.2.9");
     const next = createAuthLimiter({ redis: await connect() });
-    expect((await next.check("192.0.2.9")).retryAfterMs).toBeLessThanOrEqual(1000);
+    expect((await next.check("192.0.2.9")).reason).toBe("locked");
     expect((await next.check("192.0.2.1")).reason).toBe("locked");
   });
 });

@@ -1,5 +1,5 @@
 import { labelOf } from "../../guard/rule.ts";
-import { overlap, parseRange, type Range } from "../../identity/range.ts";
+import { overlapsNamed, parseRange, type Range } from "../../identity/range.ts";
 import type { Key, KeySet } from "../../limits/key.ts";
 
 /** What `status` is searched for: any part of a key, or an address or a range that overlaps it. */
@@ -18,8 +18,6 @@ export class Search implements KeySet {
     return this.matches(labelOf(key) + (isNetwork ? "/64" : ""));
   }
 
-  readonly matches = (label: string): boolean => {
-    const other = this.#range && parseRange(label);
-    return (this.#range && other && overlap(this.#range, other)) || label.toLowerCase().includes(this.#text);
-  };
+  readonly matches = (label: string): boolean =>
+    label.toLowerCase().includes(this.#text) || (this.#range !== undefined && overlapsNamed(this.#range, label));
 }

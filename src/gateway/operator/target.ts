@@ -3,7 +3,7 @@ import type { Scope } from "../../guard/scope.ts";
 import { Selection } from "../../guard/selection.ts";
 import { formatAddress, networkOf, parseAddress } from "../../identity/address.ts";
 import { type Client, clientFromKey, namedClient, PAGE_PREFIX } from "../../identity/client.ts";
-import { formatRange, overlap, parseRange, type Range } from "../../identity/range.ts";
+import { contains, formatRange, overlapsNamed, parseRange, type Range } from "../../identity/range.ts";
 import { textKey } from "../../limits/key.ts";
 import { invalidRequest, RpcError } from "../../wire/errors.ts";
 import type { Subject } from "./history/summary.ts";
@@ -77,11 +77,12 @@ export function rangeOf(target: Target): Range | undefined {
 export function subjectOf(target: Target): Subject {
   const { label } = target;
   const range = rangeOf(target);
-  const matchesRange = (name: string) => {
-    // One address has only one spelling, and parsing a month of them would be most of the work.
-    const other = target.kind !== "client" || name.includes("/") ? parseRange(name) : undefined;
-    return range !== undefined && other !== undefined && overlap(range, other);
+  const matchesRange = (range: Range, name: string) => {
+    if (name.includes("/")) return overlapsNamed(range, name);
+    // One address has only one spelling, and parsing a month of them would be much of the work.
+    const address = target.kind === "client" ? undefined : parseAddress(name);
+    return address !== undefined && contains(range, address);
   };
   const matchesName = (name: string) => name.length === DEVICE_DIGITS && label.startsWith(name);
-  return { label, matches: (name) => name === label || (range ? matchesRange(name) : matchesName(name)) };
+  return { label, matches: (name) => name === label || (range ? matchesRange(range, name) : matchesName(name)) };
 }

@@ -11,6 +11,10 @@ local function answer(waitMs, count)
   answers[answered + 1], answers[answered + 2], answered = waitMs, count, answered + 2
 end
 
+local function isEnforced(claim)
+  return steps[claim + 3]
+end
+
 -- Failures, slots and locks are each read when a step first needs them.
 
 local function failuresOf(limit, row)
@@ -60,14 +64,14 @@ end
 
 local function isLocked(first, last)
   for i = first, last, CLAIM do
-    if steps[i + 3] and waitOf(limits[steps[i]], steps[i + 1]) > 0 then return true end
+    if isEnforced(i) and waitOf(limits[steps[i]], steps[i + 1]) > 0 then return true end
   end
   return false
 end
 
 local function setSlots(first, last, lease, isHeld)
   for i = first, last, CLAIM do
-    if steps[i + 3] then
+    if isEnforced(i) then
       local limit, row = limits[steps[i]], steps[i + 1]
       local others = without(slotsOf(limit, row), lease)
       limit.changedSlots[row] = isHeld and others .. stamp .. lease or others
@@ -95,14 +99,14 @@ function operations.check(first, last)
   end
 end
 
--- A key never has more slots out than it has failures left.
+-- A key never has more slots out than it has failures left. Without one, the last wait is replaced by NO_SLOT.
 function operations.takeSlot(first, last, lease)
   operations.check(first, last)
   if isLocked(first, last) then return end
   for i = first, last, CLAIM do
     local limit, row = limits[steps[i]], steps[i + 1]
-    if steps[i + 3] and #slotsOf(limit, row) / SIZE + countOf(limit, row) >= limit.maxAttempts then
-      answers[answered - 1 - 2 * (last - i) / CLAIM] = NO_SLOT
+    if isEnforced(i) and #slotsOf(limit, row) / SIZE + countOf(limit, row) >= limit.maxAttempts then
+      answers[answered - 1] = NO_SLOT
       return
     end
   end
@@ -117,14 +121,22 @@ function operations.free(first, last, lease)
   setSlots(first, last, lease, false)
 end
 
-function operations.right(first, last, lease)
-  setSlots(first, last, lease, false)
+-- A success clears the failures that came before it: for `wasRight`, which arrives late, that is not all of them.
+function operations.wasRight(first, last, ageMs)
   for i = first, last, CLAIM do
     local limit, row = limits[steps[i]], steps[i + 1]
-    if limit.clearsOnSuccess and failuresOf(limit, row) ~= "" then
-      limit.changed[row] = limit.countsSubjectOnce and "" or without(failuresOf(limit, row), steps[i + 2] or NO_TAG)
+    local failures = limit.clearsOnSuccess and failuresOf(limit, row) or ""
+    if failures ~= "" then
+      local later = ageMs and onlyAfter(failures, now - ageMs) or ""
+      local earlier = failures:sub(1, #failures - #later)
+      limit.changed[row] = (limit.countsSubjectOnce and "" or without(earlier, steps[i + 2] or NO_TAG)) .. later
     end
   end
+end
+
+function operations.right(first, last, lease)
+  setSlots(first, last, lease, false)
+  operations.wasRight(first, last)
 end
 
 -- A lock on one claim stops the others from counting too.
@@ -133,7 +145,7 @@ function operations.wrong(first, last, lease)
   if isLocked(first, last) then return operations.check(first, last) end
   for i = first, last, CLAIM do
     local limit, row, tag = limits[steps[i]], steps[i + 1], steps[i + 2]
-    local waitMs = steps[i + 3] and 0 or waitOf(limit, row)
+    local waitMs = isEnforced(i) and 0 or waitOf(limit, row)
     if waitMs > 0 then
       answer(waitMs, 0)
     else

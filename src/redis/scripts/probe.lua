@@ -3,10 +3,10 @@
 local text, hash, set, stream, former = unpack(KEYS)
 local COMMANDS = {
   { "TIME" }, { "SET", text, "" }, { "GET", text }, { "PEXPIRE", text, 1000 }, { "PTTL", text }, { "EXISTS", former },
-  { "RENAME", text, text },
+  { "RENAME", text, text }, { "COPY", former, text },
   { "HSET", hash, "a", "" }, { "HMGET", hash, "a" }, { "HLEN", hash }, { "HSCAN", hash, 0 }, { "HDEL", hash, "a" },
   { "ZADD", set, 0, "a" }, { "ZMSCORE", set, "a" }, { "ZCARD", set }, { "ZCOUNT", set, 0, 0 }, { "ZSCAN", set, 0 },
-  { "ZREVRANGEBYSCORE", set, 0, 0 }, { "ZUNIONSTORE", set, 1, set }, { "ZPOPMIN", set }, { "ZREM", set, "a" },
+  { "ZREVRANGEBYSCORE", set, 0, 0 }, { "ZPOPMIN", set }, { "ZREM", set, "a" },
   { "ZRANGE", set, 0, 0 }, { "ZREMRANGEBYSCORE", set, 0, 0 },
   { "XADD", stream, "MAXLEN", 0, "*", "a", "" }, { "XRANGE", stream, "-", "+" },
   { "UNLINK", text, hash, set, stream },

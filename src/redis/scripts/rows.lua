@@ -31,7 +31,8 @@ local function write(hash, fields, changed, lifeMs)
   if emptied then call("HDEL", hash, unpack(emptied)) end
   if count == 0 then return 0, emptied end
   local added = call("HSET", hash, unpack(kept))
-  call("PEXPIRE", hash, lifeMs)
+  -- Never shortened, since another process may have a longer window. The spare second saves most of these writes.
+  if call("PTTL", hash) < lifeMs then call("PEXPIRE", hash, lifeMs + 1000) end
   return added, emptied
 end
 

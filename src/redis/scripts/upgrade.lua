@@ -1,17 +1,22 @@
--- Moves one limit from version 1 of the layout to this one. The keys are its young hash, its old hash and its locks, first
--- in version 1 and then in this. Rows are converted as they are read, so this takes no time however many there are.
-for i = 2, 4 do
-  local former, current = KEYS[i], KEYS[i + 3]
-  if call("EXISTS", former) == 1 and call("EXISTS", current) == 0 then call("RENAME", former, current) end
-end
+-- Copies one limit from version 1 of the layout to this one. Rows are converted as they are read. The old keys stay, for
+-- the processes that have not been upgraded yet, until they expire.
+local formerYoung, formerOld, formerLocks, young, old, locks, mark = unpack(KEYS, 2)
+local MARK_MS = 366 * 86400000
+if call("EXISTS", formerYoung, formerOld, formerLocks) == 0 then return { dataSet, 0 } end
 
--- In a rolling upgrade, the processes that are still old go on locking in their own keys.
-local former, current = KEYS[4], KEYS[7]
-if call("EXISTS", former) == 1 then
-  local lifeMs = math.max(call("PTTL", former), call("PTTL", current), 1)
-  call("ZUNIONSTORE", current, 2, current, former, "AGGREGATE", "MAX")
-  call("PEXPIRE", current, lifeMs)
-  call("UNLINK", former)
+-- The mark holds the end of the latest lock that has been copied, so that nothing is copied again after a reset.
+local copiedUntil = call("GET", mark)
+if not copiedUntil then
+  call("COPY", formerYoung, young)
+  call("COPY", formerOld, old)
 end
+if copiedUntil or call("COPY", formerLocks, locks) == 0 then
+  local later = call("ZRANGE", formerLocks, "(" .. (copiedUntil or 0), "+inf", "BYSCORE", "WITHSCORES")
+  for i = 1, #later, 2 do
+    call("ZADD", locks, "GT", later[i + 1], later[i])
+  end
+  if later[1] then call("PEXPIRE", locks, math.max(call("PTTL", formerLocks), call("PTTL", locks), 1)) end
+end
+call("SET", mark, call("ZRANGE", formerLocks, -1, -1, "WITHSCORES")[2] or copiedUntil or 0, "PX", MARK_MS)
 
 return { dataSet, 0 }

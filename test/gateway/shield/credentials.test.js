@@ -215,6 +215,23 @@ test("a lock of the upstream's own shows in explain and unlock", async () => {
     expect((await shield.cli(command, from)).stdout).toContain("It ends in 5m");
 });
 
+test("unlock asks the upstream for a lock that the shield has never met, and fails while it stands", async () => {
+  const { upstream, shield } = await setUp();
+  await upstream.lock({ from });
+  await shield.lock({ from });
+  expect(await shield.cli("unlock", "--all")).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/^203\.0\.113\.5 is still locked out/),
+  });
+  expect((await shield.cli("unlock", "192.0.2.1")).code).toBe(0);
+});
+
+test("unlock knows of a lock that the upstream started with the shield's, for a stale device token", async () => {
+  const { shield } = await setUp();
+  await shield.lock({ from, device: newDevice(), token: undefined, deviceToken: "a".repeat(43) });
+  expect(await shield.api("unlock", { client: from })).toMatchObject({ released: 1, isFree: false, upstreamLocks: 1 });
+});
+
 describe("an outage", () => {
   test("gets the starting reply and 503, counts nothing, and ends by itself", async () => {
     const { tap, shield } = await setUp();

@@ -9,7 +9,7 @@ export const KEPT_MS = 30 * DAY_MS;
  * The size of a day's file up to which each kind of record is still written. 31 files of the largest are under 50 MB. What
  * a stranger can cause has the least room, so no flood takes a login's.
  */
-const ROOM = { flood: 1_250_000, other: 1_400_000, newLogin: 1_590_000 };
+const ROOM = { flood: 900_000, other: 1_050_000, newLogin: 1_590_000 };
 const DAY_FILE = /^\d{4}-\d\d-\d\d\.jsonl$/;
 
 export type Priority = keyof typeof ROOM;

@@ -10,9 +10,9 @@ import type { HistoryRecord, Notable } from "./records.ts";
 import { type Subject, Summary } from "./summary.ts";
 import { Tally } from "./tally.ts";
 
-/** The longer a step's line, the longer the next step lasts. So a flood that never ends writes no more than this a day. */
-const STEP_BYTES_A_DAY = 900_000;
-const SHORTEST_STEP_MS = 5000;
+/** Steps may use so many bytes a day, and save some up. A flood that has spent them gets longer steps with fewer clients. */
+const STEP_BYTES = { aDay: 600_000, savedUp: 30_000, atOnce: 4000 };
+const STEP_MS = { usual: 5000, inFlood: 60_000 };
 /** For each type of event, so that the end of a day is recorded as well as its start. */
 const EVENT_BUDGET = { name: "history", maxRequests: 40, windowMs: 3_600_000, maxKeys: 16 };
 const MAX_UNSAVED = 1000;
@@ -26,7 +26,8 @@ export class History {
   /** What a full disk has refused. It goes with the next write. */
   readonly #unsaved: { readonly record: HistoryRecord; readonly priority: Priority }[] = [];
   #tally: Tally | undefined;
-  #nextWriteAt = 0;
+  /** When the bytes that steps have used will have been earned again. */
+  #paidUpAt = Number.NEGATIVE_INFINITY;
   #cancelWrite: (() => void) | undefined;
 
   constructor(directory: string, clock: Clock, onError: (error: unknown) => void) {
@@ -68,7 +69,7 @@ export class History {
     const from = to - Math.min(sinceMs, KEPT_MS);
     const summary = new Summary(from, to, subject);
     // The step under way may be written while the files are read, and must not count twice.
-    const current = this.#tally?.toStep();
+    const current = this.#tally?.toStep(STEP_BYTES.atOnce);
     const unwritten = [...this.#unsaved.map(({ record }) => record), ...(current ? [current] : [])];
     for await (const records of this.#files.read(from, to))
       for (const record of records) if ("event" in record || record.at !== current?.at) summary.add(record);
@@ -77,17 +78,22 @@ export class History {
   }
 
   readonly flush = (): void => {
-    const step = this.#tally?.toStep();
+    const step = this.#tally?.toStep(Math.min(this.#bytesLeft, STEP_BYTES.atOnce));
     this.#cancelWrite?.();
     this.#tally = undefined;
     if (!step) return;
-    this.#nextWriteAt = this.#clock.now() + (JSON.stringify(step).length * DAY_MS) / STEP_BYTES_A_DAY;
+    this.#paidUpAt =
+      Math.max(this.#paidUpAt, this.#clock.now()) + (JSON.stringify(step).length * DAY_MS) / STEP_BYTES.aDay;
     this.#write(step, "flood");
   };
 
+  get #bytesLeft(): number {
+    return STEP_BYTES.savedUp - (Math.max(0, this.#paidUpAt - this.#clock.now()) * STEP_BYTES.aDay) / DAY_MS;
+  }
+
   #tallyAt(now: number): Tally {
     if (this.#tally) return this.#tally;
-    const waitMs = Math.max(SHORTEST_STEP_MS, Math.ceil(this.#nextWriteAt - this.#clock.now()));
+    const waitMs = this.#bytesLeft < STEP_BYTES.atOnce ? STEP_MS.inFlood : STEP_MS.usual;
     this.#cancelWrite = this.#clock.after(waitMs, this.flush);
     this.#tally = new Tally(now);
     return this.#tally;

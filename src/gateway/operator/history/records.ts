@@ -13,7 +13,7 @@ export type Row = readonly [
   cause?: CauseRecord,
 ];
 
-/** Up to a minute or so: exact totals, and as many of its worst clients as fit. */
+/** Up to a minute: exact totals, and as many of its worst clients as fit. */
 export interface Step {
   readonly at: number;
   readonly failures: number;

@@ -1,8 +1,10 @@
-import type { Cause, HistoryReport, NotableEvent, Offender } from "../reports.ts";
+import type { Cause, HistoryReport, NotableEvent } from "../reports.ts";
 import type { CauseRecord, EventRecord, HistoryRecord, Notable, Row, Step } from "./records.ts";
 
 const CHART_STEPS = 60;
 const WORST = 10;
+/** A month of floods has a million clients. Whenever there are so many, only the heaviest are carried on. */
+const CLIENTS = { atMost: 8000, carriedOn: 500 };
 const CAUSES = 10;
 const EVENTS = 100;
 
@@ -13,6 +15,15 @@ export interface Subject {
   matches(name: string): boolean;
 }
 
+interface Sum {
+  failures: number;
+  refusals: number;
+  lastAt: number;
+}
+
+const NOTHING: Sum = { failures: 0, refusals: 0, lastAt: 0 };
+const weightOf = ({ failures, refusals }: Sum) => failures + refusals;
+
 /** Adds records up into a report. */
 export class Summary {
   readonly #from: number;
@@ -20,7 +31,7 @@ export class Summary {
   readonly #subject: Subject | undefined;
   readonly #totals = { failures: 0, refusals: 0, locks: 0 };
   readonly #chart: { stepMs: number; failures: number[]; refusals: number[] };
-  readonly #clients = new Map<string, { failures: number; refusals: number; lastAt: number }>();
+  #clients = new Map<string, Sum>();
   readonly #causes = new Map<string, { cause: CauseRecord; count: number; lastAt: number }>();
   readonly #events: EventRecord[] = [];
 
@@ -46,7 +57,7 @@ export class Summary {
       to: iso(this.#to),
       totals: this.#totals,
       chart: this.#chart,
-      worst: this.#worst(),
+      worst: this.#heaviest(WORST).map(([client, sum]) => ({ client, ...sum, lastAt: iso(sum.lastAt) })),
       causes: this.#topCauses(),
       events: { total: this.#events.length, entries: this.#topEvents() },
     };
@@ -65,9 +76,9 @@ export class Summary {
 
   #addRow(at: number, [client, lastSecond, failures, refusals, cause]: Row): void {
     const lastAt = at + 1000 * lastSecond;
-    const sum = this.#clients.get(client);
-    if (sum) Object.assign(sum, { failures: sum.failures + failures, refusals: sum.refusals + refusals, lastAt });
-    else this.#clients.set(client, { failures, refusals, lastAt });
+    if (this.#clients.size === CLIENTS.atMost) this.#clients = new Map(this.#heaviest(CLIENTS.carriedOn));
+    const sum = this.#clients.get(client) ?? NOTHING;
+    this.#clients.set(client, { failures: sum.failures + failures, refusals: sum.refusals + refusals, lastAt });
     if (!this.#subject) return;
     this.#count(at, failures, refusals);
     if (cause)
@@ -83,16 +94,14 @@ export class Summary {
     this.#totals.refusals += refusals;
   }
 
-  #worst(): Offender[] {
-    const weight = ({ failures, refusals }: { failures: number; refusals: number }) => failures + refusals;
-    // A month of floods has hundreds of thousands of clients, and numbers sort far faster than they do.
-    const least = Float64Array.from(this.#clients.values(), weight).sort().at(-WORST) ?? 0;
-    const worst: Offender[] = [];
+  /** Heaviest first. Numbers sort far faster than clients do, so the least weight is found first. */
+  #heaviest(count: number): [string, Sum][] {
+    const least = Float64Array.from(this.#clients.values(), weightOf).sort().at(-count) ?? 0;
+    const found: [string, Sum][] = [];
     let equals = 0;
-    for (const [client, sum] of this.#clients)
-      if (weight(sum) > least || (weight(sum) === least && equals++ < WORST))
-        worst.push({ client, ...sum, lastAt: iso(sum.lastAt) });
-    return worst.sort((a, b) => weight(b) - weight(a)).slice(0, WORST);
+    for (const entry of this.#clients)
+      if (weightOf(entry[1]) > least || (weightOf(entry[1]) === least && equals++ < count)) found.push(entry);
+    return found.sort((a, b) => weightOf(b[1]) - weightOf(a[1])).slice(0, count);
   }
 
   #topCauses(): Cause[] {
@@ -109,8 +118,9 @@ export class Summary {
   }
 
   #topEvents(): NotableEvent[] {
-    const kept = this.#events.sort((a, b) => rankOf(b.event) - rankOf(a.event) || b.at - a.at).slice(0, EVENTS);
-    return kept.sort((a, b) => a.at - b.at).map(({ at, event }) => ({ time: iso(at), ...event }));
+    const latestFirst = this.#events.toReversed();
+    const kept = new Set(latestFirst.sort((a, b) => rankOf(b.event) - rankOf(a.event)).slice(0, EVENTS));
+    return this.#events.filter((record) => kept.has(record)).map(({ at, event }) => ({ time: iso(at), ...event }));
   }
 }
 

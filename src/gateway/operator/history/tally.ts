@@ -4,7 +4,6 @@ import type { CauseRecord, Row, Step } from "./records.ts";
 const MAX_ROWS = 4000;
 /** Room that a flood of strangers cannot take from those who send a former secret, who are the owner's own. */
 const MORE_FOR_FORMER = 100;
-const ROW_BYTES = 1200;
 /** Enough to tell a person's devices apart. */
 export const DEVICE_DIGITS = 12;
 
@@ -45,7 +44,7 @@ export class Tally {
     if (count) count.failures++;
   }
 
-  toStep(): Step {
+  toStep(rowBytes: number): Step {
     const weight = ({ cause, failures, refusals }: Count) => (cause?.[2] ? 2 ** 40 : 0) + failures + refusals;
     const rows: Row[] = [];
     let bytes = 0;
@@ -54,7 +53,7 @@ export class Tally {
       const numbers = [Math.floor((lastAt - this.at) / 1000), failures, refusals] as const;
       const row: Row = cause ? [client, ...numbers, cause] : [client, ...numbers];
       bytes += Buffer.byteLength(JSON.stringify(row));
-      if (bytes > ROW_BYTES) break;
+      if (bytes > rowBytes) break;
       rows.push(row);
     }
     return { at: this.at, failures: this.#failures, refusals: this.#refusals, locks: this.locks, rows };
