@@ -41,7 +41,7 @@ async function startProxy(file, behind, wantedPort, configure) {
   const port = wantedPort ?? (await freePort());
   chmodSync(directory, 0o755);
   const certificate = makeCertificate(directory);
-  const shipped = readFileSync(join(ROOT, "deploy", file), "utf8").replaceAll("127.0.0.1:18789", `127.0.0.1:${behind}`);
+  const shipped = readFileSync(join(ROOT, "deploy", file), "utf8").replaceAll("127.0.0.1:18788", `127.0.0.1:${behind}`);
   const path = join(directory, file);
   const [text, program, args] = configure(shipped, { ...certificate, directory, port, path });
   writeFileSync(path, text);
