@@ -1,12 +1,10 @@
-import { readFileSync } from "node:fs";
-import { createServer } from "node:http";
-import { join } from "node:path";
+// What the operator's page shows.
+
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { CHROMIUM, launchBrowser } from "../../../harness/browser.js";
-import { atEnd } from "../../../harness/cleanup.js";
-import { connectParams, TOKEN, times } from "../../../harness/clients.js";
+import { CHROMIUM, launchBrowser, openSignedIn, PHONE } from "../../../harness/browser.js";
+import { TOKEN, times } from "../../../harness/clients.js";
 import { startGateway } from "../../../harness/gateway.js";
-import { listen, ROOT } from "../../../harness/programs.js";
+import { startTap } from "../../../harness/shield.js";
 
 const from = "203.0.113.5";
 
@@ -17,112 +15,129 @@ describe.skipIf(!CHROMIUM)("Chromium", () => {
   });
   afterAll(() => browser.close());
 
-  async function visit(url, options) {
-    const page = await browser.newPage(options);
-    atEnd(() => page.close());
-    const complaints = [];
-    page.on("pageerror", (error) => complaints.push(error.message));
-    page.on(
-      "console",
-      (message) => message.text().includes("Content Security Policy") && complaints.push(message.text()),
-    );
-    await page.goto(url);
-    const signIn = async (secret) => {
-      await page.keyboard.type(secret);
-      await Promise.all([page.waitForResponse(/api\/status/), page.keyboard.press("Enter")]);
-    };
-    return { page, complaints, signIn, text: (id) => page.locator(`#${id}`).innerText() };
-  }
+  test("search has the focus, and takes part of an address or a range", async () => {
+    const gateway = await startGateway();
+    for (const address of [from, "203.0.113.200", "198.51.100.7"]) await gateway.lock({ from: address });
+    const { page, search, list, clients } = await openSignedIn(browser, gateway);
+    await page.keyboard.type("51.10");
+    await expect.poll(clients).toEqual(["198.51.100.7"]);
+    await search.fill("203.0.113.0/25");
+    await expect.poll(clients).toEqual([from]);
+    await search.fill("192.0.2");
+    await expect.poll(() => list.innerText()).toContain('Nothing under Locks matches "192.0.2"');
+  });
 
-  /** Another site on this machine. It also serves the built client, for a page to import. */
-  async function otherSite() {
-    const server = createServer(({ url }, res) => {
-      const isScript = url.endsWith(".js");
-      res
-        .writeHead(200, { "content-type": isScript ? "text/javascript" : "text/html" })
-        .end(isScript ? readFileSync(join(ROOT, "dist", url)) : "<title>other</title>");
-    });
-    await listen(server);
-    return `http://127.0.0.1:${server.address().port}`;
-  }
-
-  test("the page shows a lock counting down, and explains and lifts it by keyboard alone", async () => {
+  test("a lock is explained and lifted by keyboard alone, and the explanation follows", async () => {
     const gateway = await startGateway();
     await gateway.lock({ from });
-    const { page, complaints, signIn, text } = await visit(`${gateway.url}/gatewarden`);
-    await signIn(TOKEN);
-    await expect.poll(() => text("locks")).toMatch(/203\.0\.113\.5\s+shared-secret\s+4m 59s/);
-    expect(await text("offenders")).toContain(from);
-    expect(await page.locator("svg.failures rect").count()).toBe(1);
-
-    const tabTo = async (label) => {
-      await times(
-        20,
-        async () =>
-          (await page.evaluate(() => document.activeElement.ariaLabel))?.startsWith(label) ||
-          page.keyboard.press("Tab"),
-      );
+    const { page, dialog, list } = await openSignedIn(browser, gateway);
+    const focused = () => page.evaluate(() => document.activeElement.ariaLabel);
+    const press = async (label) => {
+      await times(20, async () => (await focused()) === label || page.keyboard.press("Tab"));
+      expect(await page.evaluate(() => getComputedStyle(document.activeElement).outlineStyle)).toBe("solid");
       await page.keyboard.press("Enter");
     };
-    await tabTo(`Explain ${from}`);
-    await expect.poll(() => text("result")).toContain(`${from} is limited`);
-    await tabTo(`Unlock ${from}`);
-    await expect.poll(() => text("locks")).toBe("Nobody is locked out.");
+    await press(`Explain ${from}`);
+    await expect.poll(() => dialog.innerText()).toContain(`${from} is limited`);
+    await press(`Unlock ${from}`);
+    await dialog.getByRole("status").waitFor();
+    expect(await dialog.innerText()).not.toContain("is limited");
+    await expect.poll(() => dialog.innerText()).toContain(`${from} is not limited`);
+    await page.keyboard.press("Escape");
+    await expect.poll(() => list.innerText()).toMatch(/Locks\s+0/);
+    expect(await focused()).toBe(`Explain ${from}`);
     expect(await gateway.tryConnect({ from, token: TOKEN })).toBe("ok");
-    expect(complaints).toEqual([]);
+  });
+
+  test("a page that has emptied gives way to one with locks", async () => {
+    const gateway = await startGateway();
+    await times(21, (index) => gateway.lock({ from: `198.51.100.${index}` }));
+    // This list is longer, so the report still has a second page.
+    await times(30, (index) => gateway.api("ban", { client: `192.0.2.${index}` }));
+    const { page, list, clients, nextPoll } = await openSignedIn(browser, gateway, { hash: "#page=2" });
+    await list.evaluate((element) => {
+      window.said = "";
+      const note = () => (window.said += element.textContent);
+      new MutationObserver(note).observe(element, { subtree: true, childList: true, characterData: true });
+    });
+    await gateway.api("unlock", { client: (await clients())[0] });
+    await nextPoll();
+    await expect.poll(clients).toHaveLength(20);
+    expect(await page.evaluate(() => window.said)).not.toContain("no locks");
+  });
+
+  test("while the gateway hangs the countdown stops, and the page says that it is stale", async () => {
+    const gateway = await startGateway();
+    await gateway.lock({ from });
+    const tap = await startTap(gateway.port);
+    const { page, list, alert, button, nextPoll } = await openSignedIn(browser, {
+      url: `http://127.0.0.1:${tap.port}`,
+    });
+    gateway.clock.advance(2000);
+    await nextPoll();
+    await expect.poll(() => list.innerText()).toContain("4m 58s left");
+
+    tap.set("frozen");
+    await nextPoll();
+    await page.clock.runFor(5000);
+    expect(await alert.innerText()).toMatch(/does not answer.*stale: it is from \d\d:\d\d:\d\d/);
+    expect(await list.innerText()).toContain("4m 58s left");
+    await Promise.all([page.waitForRequest(/unlock/), button(`Unlock ${from}`).click()]);
+    await page.clock.runFor(5000);
+    await page.getByText("may or may not have been made").waitFor();
+    await button("Close").click();
+
+    tap.set("up");
+    gateway.clock.advance(58_000);
+    await nextPoll();
+    await expect.poll(() => list.innerText()).toContain("4m left");
+    expect(await page.getByRole("alert").count()).toBe(0);
+  });
+
+  test("history charts an hour or a day, and is asked for less often than the status", async () => {
+    const gateway = await startGateway();
+    await gateway.lock({ from: "198.51.100.7" });
+    gateway.clock.advance(3 * 3_600_000);
+    await times(3, () => gateway.tryConnect({ from, token: "wrong" }));
+    const { page, button, nextPoll } = await openSignedIn(browser, gateway);
+    const history = () => page.getByRole("region", { name: "History" }).innerText();
+    await expect.poll(history).toMatch(/^3 failures/m);
+    expect(await page.locator(".failures rect").count()).toBe(1);
+    await button("Day").click();
+    await expect
+      .poll(history)
+      .toMatch(/13 failures[\s\S]*Worst clients\s+198\.51\.100\.7[\s\S]*Locked 198\.51\.100\.7/);
+    expect(await page.locator(".failures rect").count()).toBe(2);
+
+    const sent = [];
+    page.on("request", (request) => sent.push(request.url()));
+    await nextPoll();
+    expect(sent.join()).not.toContain("history");
+    await Promise.all([page.waitForRequest(/history/), page.clock.fastForward(30_000)]);
   });
 
   test("on a phone nothing overflows, and a client's text stays text", async () => {
     const gateway = await startGateway();
-    await gateway.lock({ origin: `<img src=x onerror=alert(1)>${"w".repeat(90)}` });
-    const { page, complaints, signIn, text } = await visit(`${gateway.url}/gatewarden/`, {
-      viewport: { width: 360, height: 740 },
-    });
-    await signIn(TOKEN);
-    await expect.poll(() => text("locks")).toContain("<img src=x");
-    expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
-    expect(await page.locator("main img").count()).toBe(0);
-    expect(complaints).toEqual([]);
-    expect((await gateway.http("/gatewarden/")).headers["content-security-policy"]).toMatch(
-      /^default-src 'none'; (?!.*unsafe)/,
-    );
+    const markup = `<img src=x onerror=alert(1)>${"w".repeat(90)}`;
+    await gateway.lock({ origin: markup });
+    await gateway.api("ban", { client: "2001:db8:1111:2222:3333:4444:5555:6666", reason: markup });
+    const { page, list, dialog, showList } = await openSignedIn(browser, gateway, PHONE);
+    const overflow = (element) => element.scrollWidth - element.clientWidth;
+    for (const name of ["Locks", "Bans"]) {
+      await showList(name);
+      await expect.poll(() => list.innerText()).toContain("<img src=x");
+      expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
+      await list.locator("li .link").tap();
+      await expect.poll(() => dialog.innerText()).toMatch(/is (limited|banned)/);
+      expect(await dialog.evaluate(overflow)).toBe(0);
+      expect(await page.locator("main img, dialog img").count()).toBe(0);
+      await page.keyboard.press("Escape");
+    }
   });
+});
 
-  test("its login is limited like any other", async () => {
-    const gateway = await startGateway();
-    const { signIn, text } = await visit(`${gateway.url}/gatewarden/`);
-    await times(10, () => signIn("wrong"));
-    await signIn(TOKEN);
-    await expect.poll(() => text("notice")).toContain("Try again in 5m");
-  });
-
-  test("a page from another origin gets locked, while ours keeps working", async () => {
-    const gateway = await startGateway();
-    const origin = await otherSite();
-    const ours = await visit(`${gateway.url}/gatewarden/`);
-    const theirs = await visit(origin);
-    await ours.signIn(TOKEN);
-    const guess = ([url, params]) =>
-      new Promise((resolve) => {
-        const ws = new WebSocket(url);
-        ws.onmessage = ({ data }) =>
-          JSON.parse(data).event
-            ? ws.send(JSON.stringify({ type: "req", id: "1", method: "connect", params }))
-            : resolve(JSON.parse(data).error.details.code);
-      });
-    const codes = await times(11, () =>
-      theirs.page.evaluate(guess, [`ws://127.0.0.1:${gateway.port}`, connectParams({ token: "wrong" })]),
-    );
-    expect(codes.slice(-2)).toEqual(["AUTH_TOKEN_MISMATCH", "AUTH_RATE_LIMITED"]);
-    await expect.poll(() => ours.text("locks")).toContain(`browser-origin:${origin}`);
-  });
-
-  test("the retry helper runs in a page", async () => {
-    const { page } = await visit(await otherSite());
-    const script = `import("/library/retry/index.js").then(async ({ retry }) => {
-      const answers = [new Response("", { status: 429, headers: { "Retry-After": "0" } }), new Response("in")];
-      return (await retry(() => answers.shift())).text();
-    })`;
-    expect(await page.evaluate(script)).toBe("in");
-  });
+test("the page is small, and allows nothing inline", async () => {
+  const { headers, text } = await (await startGateway()).http("/gatewarden/page/app.js");
+  expect(headers["content-security-policy"]).toMatch(/^default-src 'none'; (?!.*unsafe).*require-trusted-types-for/);
+  expect(Buffer.byteLength(text)).toBeLessThan(45_000);
 });

@@ -1,0 +1,40 @@
+import { useState } from "preact/hooks";
+import type { HistoryReport } from "../../reports.ts";
+import { eventLine } from "../../sentences.ts";
+import { count, moment } from "../../wording.ts";
+import { Button } from "./button.tsx";
+
+const AT_FIRST = 6;
+
+export function Events({ events: { total, entries } }: Pick<HistoryReport, "events">) {
+  const [showsAll, setShowsAll] = useState(false);
+  // A new login is what the owner most needs to see, so it is never folded away.
+  const shown = entries
+    .toReversed()
+    .map((event) => ({ event, isNewLogin: event.type === "login" && event.isNew }))
+    .filter(({ isNewLogin }, index) => showsAll || isNewLogin || index < AT_FIRST);
+  return (
+    <section aria-label="Events">
+      <div class="bar">
+        <h3>Events</h3>
+        {entries.length > AT_FIRST && (
+          <Button class="link" onClick={() => setShowsAll(!showsAll)}>
+            {showsAll ? "Show fewer" : "Show more"}
+          </Button>
+        )}
+      </div>
+      {total === 0 && <p class="soft">None in this time.</p>}
+      <ol class="events">
+        {shown.map(({ event, isNewLogin }, index) => (
+          <li key={index} class={isNewLogin ? "new-login" : undefined}>
+            <time class="soft" dateTime={event.time}>
+              {moment(event.time)}
+            </time>
+            {eventLine(event)}
+          </li>
+        ))}
+      </ol>
+      {total > shown.length && <p class="soft">{count(total - shown.length)} more are not shown.</p>}
+    </section>
+  );
+}
