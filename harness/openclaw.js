@@ -8,11 +8,11 @@ import { makeDirectory } from "./cleanup.js";
 import { HOOK_TOKEN, http, TOKEN } from "./clients.js";
 import { freePort, launch, ROOT, waitFor } from "./programs.js";
 
-const NODE = join(ROOT, ".cache/node24/bin/node");
+export const NODE = join(ROOT, ".cache/node24/bin/node");
 const scriptIn = (folder) => join(ROOT, ".cache", folder, "node_modules/openclaw/openclaw.mjs");
 export const CURRENT = "2026.9.6";
 export const OLDER = "2026.7.35";
-const SCRIPTS = { [CURRENT]: scriptIn("openclaw"), [OLDER]: scriptIn("openclaw-older") };
+export const SCRIPTS = { [CURRENT]: scriptIn("openclaw"), [OLDER]: scriptIn("openclaw-older") };
 const isOffline = Object.values(networkInterfaces())
   .flat()
   .every(({ internal }) => internal);
@@ -50,7 +50,7 @@ async function startModel() {
   return server;
 }
 
-const QUIET = {
+export const QUIET = {
   OPENCLAW_NO_AUTO_UPDATE: "1",
   DO_NOT_TRACK: "1",
   OPENCLAW_DISABLE_BONJOUR: "1",

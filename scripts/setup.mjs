@@ -16,7 +16,7 @@ function runIfChanged(stamp, inputs, what, command) {
   writeFileSync(stamp, digest);
 }
 
-const sources = ["src", "scripts/build"]
+const sources = ["src", "deploy", "scripts/build"]
   .flatMap((directory) => readdirSync(directory, { recursive: true }).map((name) => `${directory}/${name}`))
   .filter((path) => statSync(path).isFile());
 

@@ -15,3 +15,9 @@ declare module "inline:page" {
   const files: Readonly<Record<"html" | "style" | "icon" | "script", string>>;
   export default files;
 }
+
+/** The files of deploy/, by name. */
+declare module "inline:deploy" {
+  const files: Readonly<Record<string, string>>;
+  export default files;
+}

@@ -1,6 +1,6 @@
 // The imports whose text is put into the code, so that the package reads no file of its own at run time.
 // The build and vitest share them, and src/inline.d.ts has their types.
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
@@ -25,6 +25,8 @@ export function bundlePage() {
 
 const GENERATED = {
   "inline:version": () => JSON.parse(read(`${ROOT}package.json`)).version,
+  "inline:deploy": () =>
+    Object.fromEntries(readdirSync(`${ROOT}deploy`).map((name) => [name, read(`${ROOT}deploy/${name}`)])),
   "inline:page": async () => ({
     html: read(`${PAGE}/index.html`),
     style: read(`${PAGE}/style.css`),

@@ -1,13 +1,14 @@
 import { GatewayConnection } from "../gateway-client/connection.ts";
 import { DeviceIdentity } from "../gateway-client/device-identity.ts";
-import { endpointFor, type RemoteOptions, runningGateway } from "../gateway-client/endpoint.ts";
+import { endpointFor, type RemoteOptions, runningGateway, stateOf } from "../gateway-client/endpoint.ts";
 import { explainError } from "../gateway-client/explain-error.ts";
-import { COMMAND_PATIENCE_MS } from "../gateway-client/operator-api.ts";
+import { COMMAND_PATIENCE_MS, callOperatorApi } from "../gateway-client/operator-api.ts";
 import { retry } from "../library/retry/retry.ts";
 import { StateDirectory } from "../storage/state-directory.ts";
 import { type OutputFlags, print, section } from "./output.ts";
 
 type Flags = RemoteOptions & OutputFlags;
+type Requester = Pick<GatewayConnection, "request">;
 
 interface Entry {
   readonly requestId: string;
@@ -105,11 +106,11 @@ export function setupCode(flags: Flags & { publicUrl?: string; access: string })
   });
 }
 
-function listsOf(gateway: GatewayConnection): Promise<[Lists, Lists]> {
+function listsOf(gateway: Requester): Promise<[Lists, Lists]> {
   return Promise.all([gateway.request<Lists>("device.pair.list"), gateway.request<Lists>("node.pair.list")]);
 }
 
-async function pairedDevice(gateway: GatewayConnection, id: string): Promise<Entry> {
+async function pairedDevice(gateway: Requester, id: string): Promise<Entry> {
   return theOne((await gateway.request<Lists>("device.pair.list")).paired, "deviceId", id, "paired device");
 }
 
@@ -121,19 +122,21 @@ function theOne(entries: readonly Entry[], field: "requestId" | "deviceId", star
   return match;
 }
 
-async function withGateway(flags: Flags, work: (gateway: GatewayConnection) => Promise<void>): Promise<void> {
-  const state = new StateDirectory(flags.stateDir);
-  const behindShield = flags.url === undefined && runningGateway(state)?.started.upstream !== undefined;
-  const endpoint = endpointFor(flags, behindShield ? "protocol" : "operator");
+async function withGateway(flags: Flags, work: (gateway: Requester) => Promise<void>): Promise<void> {
+  const behindShield = flags.url === undefined && runningGateway(stateOf(flags))?.started.upstream !== undefined;
+  if (behindShield && flags.token === undefined && flags.tokenFile === undefined)
+    return work({ request: (method, params) => callOperatorApi(flags, "devices", { method, params }) });
+
+  const endpoint = behindShield
+    ? endpointFor({ ...flags, stateDir: stateOf(flags).path }, "protocol")
+    : endpointFor(flags, "operator");
   const options = {
     displayName: "gatewarden devices",
     scopes: ["operator.admin"],
-    identity: flags.url === undefined ? undefined : new DeviceIdentity(state),
+    identity: flags.url === undefined ? undefined : new DeviceIdentity(new StateDirectory(flags.stateDir)),
   };
   let gateway: GatewayConnection | undefined;
   try {
-    if (behindShield && endpoint.token === undefined)
-      throw new Error("devices belong to the upstream; use openclaw devices, or give its secret with --token");
     gateway = await retry(() => GatewayConnection.open(endpoint, options), { deadlineMs: COMMAND_PATIENCE_MS });
     await work(gateway);
   } catch (error) {

@@ -39,8 +39,8 @@ export async function changeAccess(
     callOperatorApi<AccessChange>(flags, action, { client, for: flags.for, reason: flags.reason, confirm });
   const change = await call(flags.yes).catch(async (error) => {
     if (!(error instanceof NeedsConfirmation)) throw error;
-    if (/^y/i.test((await ask(`${messageOf(error)}. Allow it? [y/N]`)) ?? "")) return call(true);
-    throw new Error(`${messageOf(error)}; to allow it all the same, add --yes`);
+    if (/^y/i.test((await ask(`${messageOf(error)}. Go on? [y/N]`)) ?? "")) return call(true);
+    throw new Error(`${messageOf(error)}; to go on all the same, add --yes`);
   });
   print(flags, change, accessLines);
   if (!change.saved) process.exitCode = 1;

@@ -1,6 +1,7 @@
 // The commands and their flags. Each loads its own code when it runs, so that none pays for the others.
 import { Command, Option } from "commander";
 import { VERSION } from "../common/version.ts";
+import { PROXIES } from "./init/plan.ts";
 import type { AccessAction } from "./operate.ts";
 import { tidyEnvironment, wholeNumber, withRemoteOptions, withServeOptions } from "./options.ts";
 
@@ -13,6 +14,23 @@ export function createProgram(): Command {
   const reporting = (parent: Command, usage: string, description: string) =>
     withRemoteOptions(parent.command(usage).description(description)).option("--json", "print JSON");
 
+  program
+    .command("init")
+    .description("write what this machine needs for a shield in front of OpenClaw, and print the steps that remain")
+    .option("--domain <name>", "the public name")
+    .addOption(new Option("--proxy <name>", "what stands in front").choices(PROXIES))
+    .option("--out <dir>", "where to write", "gatewarden-setup")
+    .option("--config <file>", "OpenClaw's openclaw.json (default: it is looked for)")
+    .option("--force", "overwrite files in that folder")
+    .action(async (flags) => (await import("./init/command.ts")).init(flags));
+  withServeOptions(program.command("doctor").description("check what is running, or what the flags of serve would run"))
+    .option("--public-url <url>", "also check the way in from outside")
+    .option("--json", "print JSON")
+    .action(async (flags, command: Command) => {
+      const isServeFlag = (name: string) =>
+        command.getOptionValueSource(name) === "cli" && !["stateDir", "publicUrl", "json"].includes(name);
+      await (await import("./doctor/command.ts")).doctor(flags, Object.keys(flags).some(isServeFlag));
+    });
   withServeOptions(program.command("serve").description("run a gateway, or with --upstream a shield")).action(
     async (flags) => (await import("./serve.ts")).serve(flags),
   );
@@ -40,20 +58,15 @@ export function createProgram(): Command {
   const withTerms = (command: Command) =>
     command
       .option("--for <time>", "for how long, such as 12h or 7d (default: for good)")
-      .option("--reason <text>", "a note for yourself");
+      .option("--reason <text>", "a note for yourself")
+      .option("--yes", "confirm a wide range");
   withTerms(listing("ban", "refuse addresses or ranges altogether, and close their connections"));
   listing("unban", "lift bans");
-  withTerms(listing("allow", "never lock addresses or ranges for failed authentication")).option(
-    "--yes",
-    "confirm a wide range",
-  );
+  withTerms(listing("allow", "never lock addresses or ranges for failed authentication"));
   listing("disallow", "end allowances");
   reporting(program, "open", "print a link that signs in to the page, once and within a minute").action(async (flags) =>
     (await operate()).open(flags),
   );
-  withServeOptions(program.command("doctor").description("check a set-up before exposing it; takes the flags of serve"))
-    .option("--json", "print JSON")
-    .action(async (flags) => (await import("./doctor/command.ts")).doctor(flags));
 
   const group = program.command("devices").description("pair and remove devices");
   reporting(group, "list", "list pending requests and paired devices").action(async (flags) =>

@@ -19,7 +19,11 @@ export function statusLines(report: Status): string[] {
     ...section(
       titled("Locks", locks.total),
       ["CLIENT", "LIMIT", "FREE IN"],
-      locks.entries.map((lock) => [lock.key, limitName(lock), duration(lock.retryAfterMs)]),
+      locks.entries.map((lock) => [
+        lock.key,
+        limitName(lock),
+        lock.allowed ? "now: allowed" : duration(lock.retryAfterMs),
+      ]),
     ),
     ...section(
       titled("Near a lock", nearLocks.total),
@@ -59,9 +63,11 @@ function accessSection(title: string, { total, entries }: Paged<AccessEntry>): s
 }
 
 export function historyLines({ client, from, totals, worst, causes, events }: HistoryReport): string[] {
+  // A client's locks are counted from the events, some of which a flood leaves out.
+  const locks = client === null || totals.locks > 0 ? `${plural(totals.locks, "lock")}, ` : "";
   const left = events.total - events.entries.length;
   return [
-    `${client === null ? "Since" : `${client}, since`} ${moment(from)}: ${plural(totals.failures, "failure")}, ${plural(totals.locks, "lock")}, ${plural(totals.refusals, "refused request")}.`,
+    `${client === null ? "Since" : `${client}, since`} ${moment(from)}: ${plural(totals.failures, "failure")}, ${locks}${plural(totals.refusals, "refused request")}.`,
     ...causes.map((cause) => `  ${causeLine(cause)}`),
     ...section(
       "Worst clients",

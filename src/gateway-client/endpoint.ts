@@ -1,8 +1,12 @@
+import { accessSync, constants, existsSync } from "node:fs";
 import { DEFAULT_PORT } from "../config/settings.ts";
 import { isLoopbackHost, isPrivateHost } from "../identity/origin.ts";
 import { readText } from "../storage/files.ts";
 import { StateDirectory } from "../storage/state-directory.ts";
 import { RpcError, unavailable } from "../wire/errors.ts";
+
+/** As in deploy/gatewarden.service. */
+export const SERVICE_STATE = "/var/lib/gatewarden";
 
 /** The flags that say which gateway a command talks to. */
 export interface RemoteOptions {
@@ -29,6 +33,20 @@ export function runningGateway(state: StateDirectory) {
   return running;
 }
 
+/** The state directory that a command means. Without a flag, that is the service's if no gateway runs on the user's own. */
+export function stateOf({ stateDir }: RemoteOptions): StateDirectory {
+  const own = new StateDirectory(stateDir);
+  if (stateDir !== undefined || runningGateway(own) || !existsSync(SERVICE_STATE)) return own;
+  try {
+    accessSync(SERVICE_STATE, constants.R_OK);
+  } catch {
+    throw new Error(
+      `the service keeps its state in ${SERVICE_STATE}; run this as the user who owns that, or with sudo`,
+    );
+  }
+  return new StateDirectory(SERVICE_STATE);
+}
+
 /**
  * Where a command goes. Without `--url` that is the gateway on this machine, with its admin token. A shield accepts that
  * token on its own routes, but adds no credential of its own to the gateway protocol.
@@ -38,7 +56,8 @@ export function endpointFor(options: RemoteOptions, purpose: "operator" | "proto
   if (given === "") throw new Error(`${options.tokenFile ?? "--token"} is empty`);
   if (options.url !== undefined) return { url: parseUrl(options.url), token: given };
 
-  const state = new StateDirectory(options.stateDir);
+  // An editor's translator must not fail for a service that is another user's.
+  const state = purpose === "operator" ? stateOf(options) : new StateDirectory(options.stateDir);
   const running = runningGateway(state);
   if (running && (purpose === "operator" || !running.started.upstream))
     return { url: new URL(running.url), token: given ?? running.adminToken };

@@ -9,6 +9,7 @@ import { parseRanges } from "../identity/range.ts";
 import type { Scheduled } from "../limits/cooldown.ts";
 import type { Fleet } from "../limits/shared-state.ts";
 import { StateDirectory } from "../storage/state-directory.ts";
+import { unreadableConfig } from "./doctor/finding.ts";
 import type { Backend } from "./edge/backend.ts";
 import { Bans } from "./edge/bans.ts";
 import { GatewayContext, type Log } from "./edge/context.ts";
@@ -16,6 +17,7 @@ import { type Control, Lifecycle } from "./edge/lifecycle.ts";
 import { Listener } from "./edge/listener.ts";
 import { Router } from "./edge/router.ts";
 import { AccessLists } from "./operator/access-lists.ts";
+import type { OperatorContext } from "./operator/context.ts";
 import { saveErrorLogger, startListeners } from "./operator/listeners.ts";
 import { logTo } from "./operator/log.ts";
 import { operatorRoute } from "./operator/routes.ts";
@@ -115,12 +117,31 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
   await lists.sync();
   const signIn = new SignIn(context, metricsTokenIn(state, log));
 
+  const onDemand: Pick<OperatorContext, "examine" | "callUpstream"> = {
+    examine: async () =>
+      (await import("./doctor/examine.ts"))
+        .examine({ ...options, config: path, stateDir: state.path, port: context.port })
+        .catch((error) => ({ path, findings: [unreadableConfig(error)] })),
+    callUpstream: async (method, params) =>
+      (await import("./call-upstream.ts")).callUpstream(upstream, context.settings.auth.secret, method, params),
+  };
+
   const makeBackend = await backendFor(options, config, state);
   const url = () => `http://127.0.0.1:${context.port}`;
   const started = { config: path, strict: strict === "enforce", exempt, upstream, bind, trustedProxies };
   const lifecycle = new Lifecycle(context, source, (control) => {
     const backend = makeBackend(context, control);
-    const operator = { context, control, lists, bans, signIn, fleet, upstream: backend.upstream, ...listeners };
+    const operator = {
+      context,
+      control,
+      lists,
+      bans,
+      signIn,
+      fleet,
+      upstream: backend.upstream,
+      ...listeners,
+      ...onDemand,
+    };
     const router = new Router(context, backend, (exchange) => operatorRoute(operator, exchange), bans);
     const onListening = () => {
       log("info", "listening", {

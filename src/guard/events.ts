@@ -42,6 +42,8 @@ export type GuardEvent =
       readonly by: "secret" | "device";
       readonly isNew: boolean;
       readonly address: string;
+      /** The address is that of a tunnel, or of a proxy that named no client. */
+      readonly throughProxy?: true | undefined;
       readonly route: string;
     } & AboutApp)
   | { readonly type: "banned"; readonly address: string; readonly ban: string }

@@ -51,6 +51,10 @@ export class KnownClients {
     if (isNew && clients.size > this.rule.maxPerGroup) this.#makeRoom(clients, group, now);
   }
 
+  membersOf(list: Key): string[] {
+    return [...(this.#lists.noteAt(this.#lists.find(list))?.keys() ?? [])];
+  }
+
   /** Forgets whole lists. That frees nobody, so no keys are returned. */
   clear(selector: KeySelector): Key[] {
     for (const row of this.#lists.rowsOf(selector)) this.#lists.remove(row);

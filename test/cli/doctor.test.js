@@ -1,12 +1,13 @@
 import { chmodSync, readdirSync, writeFileSync } from "node:fs";
+import { createServer, request } from "node:http";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { scratch } from "../../harness/cleanup.js";
 import { TOKEN } from "../../harness/clients.js";
 import { startGateway } from "../../harness/gateway.js";
-import { freePort } from "../../harness/programs.js";
+import { findProgram, freePort, listen, ROOT, run } from "../../harness/programs.js";
 import { configWith, serve } from "../../harness/serve.js";
-import { examine } from "../../src/cli/doctor/examine.ts";
+import { examine } from "../../src/gateway/doctor/examine.ts";
 
 async function findings(content, { mode = 0o600, ...options } = {}) {
   const stateDir = scratch();
@@ -74,4 +75,76 @@ test("for a shield it checks the pair", async () => {
   expect(await problems({}, { upstream: `ws://127.0.0.1:${await freePort()}` })).toEqual([
     expect.stringContaining("not reachable"),
   ]);
+});
+
+test("it asks the running shield, which has a secret that the caller's shell lacks; so does devices", async () => {
+  const upstream = await startGateway();
+  const { device } = await upstream.paired();
+  const config = { auth: { token: "${CLAW_TOKEN}" } };
+  const shield = await serve(["--upstream", upstream.url], { config, env: { CLAW_TOKEN: TOKEN } });
+  const { stdout } = await shield.cli("doctor");
+  expect(stdout).toContain("the secrets are strong");
+  expect(stdout).toMatch(/^Checked the running process.*\nWARN .*\nReady: 0 failures, 1 warning, \d+ passed\.\n$/s);
+  expect((await shield.cli("doctor", "--strict")).stdout).toContain("cannot be read");
+
+  expect((await shield.cli("devices", "remove", device.id.slice(0, 12))).stdout).toContain("Removed");
+  expect((await shield.api("devices", { method: "device.pair.list" })).error.type).toBe("forbidden");
+});
+
+describe("--public-url", () => {
+  /** A front door whose `headersFor` says what it passes on, given the request's headers. */
+  async function problemsBehind(headersFor, flags = ["--trusted-proxy", "127.0.0.1"]) {
+    const upstream = await startGateway();
+    const shield = await serve(["--upstream", upstream.url, ...flags]);
+    const port = headersFor ? shield.port : upstream.port;
+    const door = createServer((req, res) => {
+      const headers = headersFor?.(req.headers) ?? {};
+      request({ host: "127.0.0.1", port, path: req.url, headers }, ({ statusCode }) =>
+        res.writeHead(statusCode).end(),
+      ).end();
+    });
+    const url = `http://127.0.0.1:${await listen(door)}`;
+    const { findings } = JSON.parse((await shield.cli("doctor", "--json", "--public-url", url)).stdout);
+    return findings.filter(({ level }) => level === "fail").map(({ what }) => what);
+  }
+  const USER = "203.0.113.5";
+  const naming = (address, more) => (headers) => ({ ...headers, "x-forwarded-for": address, ...more });
+
+  test("a proxy that names its client passes", async () => expect(await problemsBehind(naming(USER))).toEqual([]));
+
+  test.each([
+    ["leads around the shield", undefined, "did not pass through gatewarden"],
+    ["names no client", ({ upgrade, connection }) => (upgrade ? { upgrade, connection } : {}), "does not say who its"],
+    ["passes a forged header on", (headers) => ({ "x-forwarded-for": USER, ...headers }), "forged X-Forwarded-For"],
+    ["names a CDN", naming("198.51.100.1", { "cf-connecting-ip": USER }), "taken for the CDN's address"],
+    ["names a tunnel", naming("127.0.0.1", { "cf-connecting-ip": USER }), "everyone gets 403"],
+    ["drops upgrades", () => ({ "x-forwarded-for": USER }), "drops WebSocket upgrades"],
+    ["is not trusted", naming(USER), "is not trusted", []],
+  ])("a proxy that %s fails", async (_how, headersFor, problem, flags) =>
+    expect(await problemsBehind(headersFor, flags)).toEqual([expect.stringContaining(problem)]),
+  );
+});
+
+describe.skipIf(process.getuid() !== 0 || !findProgram("ip"))("iproute2, as root: with OpenClaw in a container", () => {
+  async function problemsWith(published, trustedProxies) {
+    const home = scratch();
+    const config = configWith({ gateway: { bind: "lan", port: 18_790, trustedProxies } });
+    writeFileSync(join(home, "openclaw.json"), JSON.stringify(config), { mode: 0o600 });
+    const script = `ip link set lo up && ip link add docker0 type veth peer name eth0 && ip address add 172.17.0.1/16 dev docker0 &&
+      ip link set docker0 up && ip link set eth0 up && exec "$@"`;
+    const args = [process.execPath, join(ROOT, "test/fixtures/published-port.mjs"), published];
+    const isolated = ["--net", "--pid", "--kill-child", "sh", "-c", script, "sh"];
+    const { stdout } = await run("unshare", [...isolated, ...args], { cwd: home, env: { HOME: home } });
+    return JSON.parse(stdout).findings.flatMap(({ level, fix }) => (level === "fail" ? [fix] : []));
+  }
+
+  test("it names the bridge's address, and leaves the bind alone", async () => {
+    expect(await problemsWith("127.0.0.1", ["127.0.0.1"])).toEqual([
+      `add its container's bridge address, "172.17.0.1", to gateway.trustedProxies`,
+    ]);
+    expect(await problemsWith("127.0.0.1", ["172.17.0.1"])).toEqual([]);
+    expect(await problemsWith("0.0.0.0", ["172.17.0.1"])).toEqual([
+      "publish its port as 127.0.0.1:18789:18790, and leave gateway.bind as it is",
+    ]);
+  });
 });

@@ -44,6 +44,7 @@ test("1,000 from everyone lock the secret for newcomers only", async () => {
   });
   expect((await gateway.api("unlock", { client: newcomer.from })).released).toBe(1);
   await expectOpen(newcomer);
+  expect(gateway.events.at(-1)).toMatchObject({ type: "login", address: newcomer.from, isNew: true });
   await expectLocked({ from: "192.0.2.2" });
 });
 

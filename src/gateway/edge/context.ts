@@ -3,6 +3,7 @@ import type { Settings } from "../../config/settings.ts";
 import type { Guard } from "../../guard/guard.ts";
 import { newToken, Secret } from "../../guard/secret.ts";
 import { type Client, isLocalProgram } from "../../identity/client.ts";
+import { FrontDoor } from "./front-door.ts";
 import { Logins } from "./logins.ts";
 import { UnauthenticatedSockets } from "./unauthenticated-sockets.ts";
 
@@ -18,6 +19,7 @@ export class GatewayContext {
   readonly log: Log;
   readonly unauthenticated: UnauthenticatedSockets;
   readonly logins: Logins;
+  readonly frontDoor: FrontDoor;
   /** The token with which `gatewarden status` and the other local commands log in. No lock applies to it. */
   readonly adminToken = newToken();
   readonly #adminSecret = new Secret(this.adminToken);
@@ -40,6 +42,7 @@ export class GatewayContext {
     this.clock = guard.clock;
     this.log = log;
     this.unauthenticated = new UnauthenticatedSockets(this.clock);
+    this.frontDoor = new FrontDoor(this.clock);
     this.logins = new Logins(guard);
     this.#startedAt = this.clock.now();
     this.#settings = settings;

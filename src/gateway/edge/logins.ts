@@ -4,7 +4,7 @@ import type { Attempt } from "../../guard/attempt.ts";
 import type { Guard } from "../../guard/guard.ts";
 import { DAY_MS } from "../../guard/policy.ts";
 import { formatAddress } from "../../identity/address.ts";
-import { clientAt, isLocalProgram } from "../../identity/client.ts";
+import { type Client, clientAt, isLocalProgram } from "../../identity/client.ts";
 import { textKey } from "../../limits/key.ts";
 import { type KnownAs, KnownClients } from "../../limits/known-clients.ts";
 
@@ -32,16 +32,28 @@ export class Logins {
     const { client } = login;
     const scope = this.#guard.scope("shared-secret");
     if (isLocalProgram(client) && scope.isExempt(client)) return;
-    const byName = client.name === undefined || client.mayBeProxy ? undefined : scope.knownAs(client);
-    if (byName && this.#isDue(byName)) this.remember(byName);
-    const byAddress = client.loopback && byName ? undefined : scope.knownAs(clientAt(client.address, false));
-    // Strict mode must not spare a proxy's other clients, so a proxy is kept under another name than its address.
-    if (byAddress)
-      this.#note(
-        client.mayBeProxy ? { ...byAddress, member: `proxy ${guesserOf(client)}` } : byAddress,
-        "secret",
-        login,
-      );
+    // Strict mode must not spare a proxy's other clients.
+    const spared = client.mayBeProxy ? [] : client.loopback ? [client] : [client, clientAt(client.address, false)];
+    for (const each of spared) this.spare(each);
+    const usedFrom = this.#usedFrom(client);
+    if (usedFrom) this.#note(usedFrom, "secret", login);
+  }
+
+  hasUsedSecret(client: Client): boolean {
+    const usedFrom = this.#usedFrom(client);
+    return usedFrom !== undefined && this.#guard.memory.knows(usedFrom);
+  }
+
+  /** Lets a client past strict mode's lock on everyone. Returns whether that is a change. */
+  spare(client: Client): boolean {
+    const knownAs = this.#guard.scope("shared-secret").knownAs(client);
+    const isNew = knownAs !== undefined && !this.#guard.memory.knows(knownAs);
+    if (knownAs && this.#isDue(knownAs)) void this.#remember(knownAs);
+    return isNew;
+  }
+
+  get deviceIds(): string[] {
+    return this.devices.membersOf(DEVICES);
   }
 
   noteDevice(login: Login): void {
@@ -49,18 +61,25 @@ export class Logins {
     this.#note({ known: this.devices, list: DEVICES, group: "", member: login.device }, "device", login);
   }
 
-  remember(knownAs: KnownAs) {
+  /** Apart from who is spared, because an operator can spare an address that the secret has never been used from. */
+  #usedFrom(client: Client): KnownAs | undefined {
+    const knownAs = this.#guard.scope("shared-secret").knownAs(client);
+    return knownAs && { ...knownAs, member: `used ${client.mayBeProxy ? "through" : "from"} ${guesserOf(client)}` };
+  }
+
+  #remember(knownAs: KnownAs) {
     this.onRemember(knownAs);
     return this.#guard.store.remember(knownAs);
   }
 
   #note(knownAs: KnownAs, by: "secret" | "device", { client, route, app, device }: Login): void {
     if (!this.#isDue(knownAs)) return;
-    andThen(this.remember(knownAs), (isNew) => {
+    andThen(this.#remember(knownAs), (isNew) => {
       const address = formatAddress(client.address);
       // This machine is no new address.
       const isNews = isNew && !(by === "secret" && client.loopback);
-      this.#guard.reporter.emit({ type: "login", by, isNew: isNews, address, route, app, device });
+      const throughProxy = client.mayBeProxy || undefined;
+      this.#guard.reporter.emit({ type: "login", by, isNew: isNews, address, throughProxy, route, app, device });
     });
   }
 

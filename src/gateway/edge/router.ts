@@ -11,6 +11,7 @@ import {
   BANNED,
   bearerOf,
   INTERNAL_ERROR,
+  NOT_FOUND,
   send,
   TOO_MANY_SOCKETS,
   UNATTRIBUTED,
@@ -18,6 +19,7 @@ import {
 import type { Backend } from "./backend.ts";
 import type { Bans } from "./bans.ts";
 import type { GatewayContext } from "./context.ts";
+import { FRONT_DOOR_PATH } from "./front-door.ts";
 import { isLivenessProbe, isProbe, probeAnswer } from "./probes.ts";
 import { type Exchange, isUnder, pathOf, refuseSocket } from "./request.ts";
 import { socketKeyOf } from "./unauthenticated-sockets.ts";
@@ -93,6 +95,7 @@ export class Router {
     const path = pathOf(req.url);
     if (path === undefined) return send(res, BAD_REQUEST);
     const isOurs = isUnder(path, OPERATOR_PATH);
+    if (isOurs && this.#notesAtFrontDoor(req, path, sender)) return send(res, NOT_FOUND);
     const client = sender ?? (isOurs ? this.#unnamedOperator(req) : undefined);
     if (!client) return this.#answerUnattributed(req, res, path);
     this.#context.unauthenticated.keepAlive(req);
@@ -106,10 +109,17 @@ export class Router {
     const client = this.#identify(req);
     const hasRoom = unauthenticated.add(socket, client && socketKeyOf(client, settings.rateLimit.exemptLoopback));
     if (this.#bans.refuses(req, client, undefined)) return refuseSocket(socket, BANNED);
+    if (this.#notesAtFrontDoor(req, path, client)) return refuseSocket(socket, NOT_FOUND);
     if (!client) return refuseSocket(socket, this.#unattributed(req));
     if (!hasRoom) return refuseSocket(socket, TOO_MANY_SOCKETS);
     if (path === undefined) return refuseSocket(socket, BAD_REQUEST);
     return this.#backend.upgrade({ req, socket, head, client, path });
+  }
+
+  #notesAtFrontDoor(req: IncomingMessage, path: string | undefined, client: Client | undefined): boolean {
+    if (!path?.startsWith(FRONT_DOOR_PATH)) return false;
+    this.#context.frontDoor.note(req, path, client, this.#context.settings.trust);
+    return true;
   }
 
   #identify(req: IncomingMessage, trust = this.#context.settings.trust): Client | undefined {

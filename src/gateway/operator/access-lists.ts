@@ -57,14 +57,17 @@ export class AccessLists {
     return entry && targetOf(entry);
   }
 
-  find(list: ListName, address: Address): AccessEntry | null {
-    const entry = this.#ranges[list].find(address, this.#stands);
+  /** An entry that holds the whole of a range. */
+  covering(list: ListName, range: Range | undefined): AccessEntry | null {
+    const holdsAll = (entry: Entry) => (parseRange(targetOf(entry))?.bits ?? 0) <= (range?.bits ?? 0);
+    const entry = range && this.#ranges[list].find(range.base, (each) => this.#stands(each) && holdsAll(each));
     return entry ? describe(entry) : null;
   }
 
-  has(list: ListName, range: Range): boolean {
+  /** When the entry for exactly this range ends, or 0 if there is none. */
+  endOf(list: ListName, range: Range): number {
     const entry = this.#entries.get(`${list} ${formatRange(range)}`);
-    return entry !== undefined && this.#stands(entry);
+    return entry && this.#stands(entry) ? entry.until : 0;
   }
 
   sizeOf(list: ListName): number {

@@ -1,7 +1,7 @@
 // `ban`, `unban`, `allow` and `disallow`.
 import { wallTime } from "../../common/wall-clock.ts";
 import { type Address, formatAddress, isIPv4, withoutNat64 } from "../../identity/address.ts";
-import { contains, formatRange, overlap, parseRange, parseRanges, type Range } from "../../identity/range.ts";
+import { baseOf, contains, formatRange, overlap, parseRange, parseRanges, type Range } from "../../identity/range.ts";
 import { invalidRequest, RpcError } from "../../wire/errors.ts";
 import { FOR_GOOD, type ListName } from "./access-lists.ts";
 import type { OperatorContext } from "./context.ts";
@@ -9,8 +9,8 @@ import type { AccessChange } from "./reports.ts";
 
 const MAX_ENTRIES = 250_000;
 const LOOPBACK = parseRanges(["127.0.0.0/8", "::1"], "loopback");
-/** An allowance that is wider than one office's network must be confirmed. */
-const WIDEST_UNASKED = { ipv4: 96 + 24, ipv6: 56 };
+/** An allowance may be one office's network unasked. A ban may be a provider's, or any that is written by its first address. */
+const WIDEST_UNASKED = { allow: { ipv4: 96 + 24, ipv6: 56 }, ban: { ipv4: 96 + 16, ipv6: 32 } };
 
 export const NEEDS_CONFIRMATION = "confirmation_required";
 
@@ -30,35 +30,40 @@ export async function changeAccess(
   const { context, lists, bans } = operator;
   const list: ListName = action === "ban" || action === "unban" ? "ban" : "allow";
   const adds = action === list;
-  const asked = clients.map(rangeOf);
+  const asked = clients.map(readRange);
   if (action === "ban") for (const range of asked) refuseLockingOut(operator, range, caller);
-  if (action === "allow" && !confirm) for (const range of asked) refuseIfWide(range);
+  if (adds && !confirm) for (const range of asked) askIfWide(list, range);
   if (adds && lists.sizeOf(list) + asked.length > MAX_ENTRIES)
     throw new RpcError(invalidRequest(`a list holds at most ${MAX_ENTRIES} entries; use ranges`));
 
-  const ranges = adds ? asked : asked.filter((range) => lists.has(list, range));
   const until = !adds ? 0 : forMs === undefined ? FOR_GOOD : wallTime(context.clock) + forMs;
+  // A daily feed of short bans must not cut short those that a person has set for good.
+  const ranges = asked.filter((range) => (adds ? lists.endOf(list, range) <= until : lists.endOf(list, range) > 0));
   const by = formatAddress(caller);
   const setting = lists.set(list, ranges, { until, by, reason });
   const closed = action === "ban" ? bans.closeBanned() : 0;
-  const first = asked[0] as Range;
+  const first = (ranges[0] ?? asked[0]) as Range;
   const target = formatRange(first);
   if (ranges.length > 0) context.guard.reporter.emit({ type: action, target, count: ranges.length, by, reason });
+  const isAboutAllowance = action === "disallow" || (action === "allow" && ranges.length === 0);
   return {
     action,
     changed: ranges.length,
     target,
     until: adds && until !== FOR_GOOD ? new Date(until).toISOString() : null,
     closed,
-    stillCoveredBy: action === "ban" ? null : lists.find(action === "disallow" ? "allow" : "ban", first.base),
+    stillCoveredBy:
+      action === "ban" && ranges.length > 0 ? null : lists.covering(isAboutAllowance ? "allow" : "ban", first),
     ...(await setting),
   };
 }
 
-function rangeOf(text: string): Range {
+function readRange(text: string): Range {
   const range = parseRange(text);
   if (range) return range.bits === 128 ? { base: withoutNat64(range.base), bits: 128 } : range;
-  throw new RpcError(invalidRequest(`${JSON.stringify(text.slice(0, 80))} is not an address or a CIDR range`));
+  throw new RpcError(
+    invalidRequest(`${JSON.stringify(text.slice(0, 80))} is not an address or a CIDR range, so nothing was changed`),
+  );
 }
 
 function refuseLockingOut({ context }: OperatorContext, range: Range, caller: Address): void {
@@ -71,10 +76,13 @@ function refuseLockingOut({ context }: OperatorContext, range: Range, caller: Ad
   if (why) throw new RpcError(invalidRequest(`${formatRange(range)} was not banned: it covers ${why}`));
 }
 
-function refuseIfWide(range: Range): void {
+function askIfWide(list: ListName, range: Range): void {
   const isV4 = isIPv4(range.base);
-  if (range.bits >= WIDEST_UNASKED[isV4 ? "ipv4" : "ipv6"] && (isV4 || !overlap(range, LOOPBACK[0] as Range))) return;
+  const holdsIPv4 = !isV4 && overlap(range, LOOPBACK[0] as Range);
+  if (range.bits >= WIDEST_UNASKED[list][isV4 ? "ipv4" : "ipv6"] && !holdsIPv4) return;
+  if (list === "ban" && formatAddress(baseOf(range.base, range.bits)) === formatAddress(range.base)) return;
   const size = isV4 ? `${(2 ** (128 - range.bits)).toLocaleString("en-US")} addresses` : "many networks";
-  const message = `${formatRange(range)} is ${size}, each of which could then guess the secret without limit`;
+  const effect = list === "ban" ? "would be refused" : "could then guess the secret without limit";
+  const message = `${formatRange(range)} is ${size}, each of which ${effect}`;
   throw new RpcError({ ...invalidRequest(message), details: { code: NEEDS_CONFIRMATION } });
 }

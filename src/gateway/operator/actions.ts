@@ -9,14 +9,14 @@ import type { OperatorContext } from "./context.ts";
 import { explain } from "./explain.ts";
 import type { AccessChange } from "./reports.ts";
 import { status } from "./status.ts";
-import { ALL, parseTarget, subjectOf } from "./target.ts";
+import { ALL, parseTarget, subjectOf, type Target } from "./target.ts";
 import { unlock } from "./unlock.ts";
 
 export interface Action {
   /** One that changes nothing can be asked for with GET too. */
   readonly changes: boolean;
-  /** A session must not be able to prolong itself. */
-  readonly needsSecret?: boolean;
+  /** A session will not do for what could prolong it, nor the secret for what needs a local program's rights. */
+  readonly needs?: "secret" | "admin token";
   run(operator: OperatorContext, params: object, caller: Client): unknown;
 }
 
@@ -40,6 +40,10 @@ const accessParams = z.object({
   reason: z.string().trim().max(200).optional(),
   confirm: flag,
 });
+const devicesParams = z.object({
+  method: z.string().regex(/^(device|node)\.(pair|token)\.\w+$/),
+  params: z.unknown().optional(),
+});
 
 function action<Params>(
   changes: boolean,
@@ -50,6 +54,13 @@ function action<Params>(
     changes,
     run: (operator, params, caller) => run(operator, readParams(name, schema, params), caller),
   });
+}
+
+/** A device's id may be cut short, as it is printed, if it is one that has got in. */
+function targetOf({ context }: OperatorContext, text: string): Target {
+  const start = /^([0-9a-f]{8,63})…?$/.exec(text.trim())?.[1];
+  const [id, another] = start ? context.logins.deviceIds.filter((each) => each.startsWith(start)) : [];
+  return parseTarget(id && !another ? id : text);
 }
 
 const access = (name: AccessChange["action"]) =>
@@ -65,20 +76,28 @@ const access = (name: AccessChange["action"]) =>
 const BY_NAME: Record<string, (name: string) => Action> = {
   status: action(false, statusParams, (operator, { page, limit, search }) => status(operator, page, limit, search)),
   explain: action(false, z.object({ client: z.string() }), (operator, { client }) =>
-    explain(operator, parseTarget(client)),
+    explain(operator, targetOf(operator, client)),
   ),
-  history: action(false, historyParams, ({ history }, { client, since }) =>
-    history.report(since, client === undefined ? undefined : subjectOf(parseTarget(client))),
+  history: action(false, historyParams, (operator, { client, since }) =>
+    operator.history.report(since, client === undefined ? undefined : subjectOf(targetOf(operator, client))),
   ),
   unlock: action(true, unlockParams, (operator, { client = "", all }, caller) =>
-    unlock(operator, parseTarget(all ? ALL : client), formatAddress(caller.address)),
+    unlock(operator, targetOf(operator, all ? ALL : client), formatAddress(caller.address)),
   ),
   ban: access("ban"),
   unban: access("unban"),
   allow: access("allow"),
   disallow: access("disallow"),
-  "sign-in": () => ({ changes: true, needsSecret: true, run: ({ signIn }) => signIn.openSession() }),
-  open: () => ({ changes: true, needsSecret: true, run: ({ signIn }) => ({ code: signIn.newCode() }) }),
+  "sign-in": () => ({ changes: true, needs: "secret", run: ({ signIn }) => signIn.openSession() }),
+  open: () => ({ changes: true, needs: "secret", run: ({ signIn }) => ({ code: signIn.newCode() }) }),
+  doctor: action(false, z.object({}), (operator) => operator.examine()),
+  "front-door": action(true, z.object({ ticket: z.string().optional() }), ({ context: { frontDoor } }, { ticket }) =>
+    ticket === undefined ? { ticket: frontDoor.newTicket() } : { sighting: frontDoor.sightingOf(ticket) },
+  ),
+  devices: (name) => ({
+    ...action(true, devicesParams, (operator, { method, params }) => operator.callUpstream(method, params))(name),
+    needs: "admin token",
+  }),
 };
 
 export const ACTIONS = new Map(Object.entries(BY_NAME).map(([name, make]) => [`/api/${name}`, make(name)]));

@@ -19,6 +19,10 @@ export interface OperatorContext {
   readonly recent: RecentFailures;
   readonly metrics: Metrics;
   readonly signIn: SignIn;
+  /** Runs the checks of `doctor` in this process, which has the variables that the caller may lack. */
+  examine(): Promise<unknown>;
+  /** Calls one of the upstream's methods as a local program that has the secret. */
+  callUpstream(method: string, params: unknown): Promise<unknown>;
   readonly fleet: Fleet | undefined;
   readonly upstream: UpstreamView | undefined;
 }

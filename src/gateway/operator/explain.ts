@@ -52,16 +52,15 @@ export async function explain(operator: OperatorContext, target: Target): Promis
   const groups = claims
     .filter(({ lockout }) => lockout.rule.kind === "group")
     .map(({ lockout, key }) => labelOf(key, lockout.rule));
-  const ban = address ? lists.find("ban", address) : null;
-  const knownAs = client && secret.knownAs(client);
+  const ban = lists.covering("ban", rangeOf(target));
   return {
     key: label,
     group: groups.find((group) => group !== label) ?? null,
     exempt,
     limited: freeInMs > 0 || ban !== null,
     ban,
-    allowance: address ? lists.find("allow", address) : null,
-    known: knownAs !== undefined && guard.memory.knows(knownAs),
+    allowance: lists.covering("allow", rangeOf(target)),
+    known: client !== undefined && client.name === undefined && context.logins.hasUsedSecret(client),
     freeInMs,
     locks,
     counts: states.filter(([, { used }]) => used > 0).map(([lockout, state]) => countEntry(lockout, state)),

@@ -45,10 +45,10 @@ export function startListeners(
       neverThrowing("onEvent", onEvent, (error) => log("error", "onEvent failed", { error: messageOf(error) })),
     );
   const stop = () => {
-    alerts?.stop();
     recent.stop();
     history.flush();
     eventLog.flush();
+    return alerts?.stop();
   };
   return { history, recent, metrics, stop };
 }

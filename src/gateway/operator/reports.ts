@@ -19,6 +19,8 @@ export interface LockEntry {
   readonly windowMs: number;
   /** Strict mode would enforce this lock; nobody is being refused by it. */
   readonly observed: boolean;
+  /** An allowance lets the address past it. */
+  readonly allowed?: true;
 }
 
 export interface CountEntry {

@@ -20,6 +20,7 @@ const CODE_SPENT = problem(
   "code_spent",
   "The link has been used, or is over a minute old. Run gatewarden open again.",
 );
+const LOCAL_ONLY = problem(403, "forbidden", "This is only for the commands on the gateway's own machine.");
 const READ_ONLY = problem(403, "forbidden", "The metrics token is good only for /gatewarden/metrics.");
 
 const reply = (value: unknown) => json(200, value, NO_STORE);
@@ -43,11 +44,13 @@ function authorize(operator: OperatorContext, exchange: Exchange, action: Action
   const { req, res, path } = exchange;
   const { [SESSION_HEADER]: session, [CODE_HEADER]: code, authorization } = req.headers;
   const proceed = async () => send(res, await run(operator, exchange, action));
+  if (action.needs === "admin token")
+    return context.isAdmin(exchange.client, bearerOf(authorization)) ? proceed() : send(res, LOCAL_ONLY);
   if (code !== undefined && path.endsWith("/sign-in")) {
     const opened = signIn.spendCode(String(code));
     return send(res, opened ? reply(opened) : CODE_SPENT);
   }
-  if (session !== undefined && !action.needsSecret) {
+  if (session !== undefined && action.needs === undefined) {
     if (!signIn.hasSession(String(session))) return send(res, SESSION_ENDED);
     context.unauthenticated.remove(req.socket);
     return proceed();

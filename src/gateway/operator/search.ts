@@ -19,5 +19,6 @@ export class Search implements KeySet {
   }
 
   readonly matches = (label: string): boolean =>
-    label.toLowerCase().includes(this.#text) || (this.#range !== undefined && overlapsNamed(this.#range, label));
+    label.toLowerCase().includes(this.#text) ||
+    (this.#range !== undefined && overlapsNamed(this.#range, label.replace(/^.*@/, "")));
 }

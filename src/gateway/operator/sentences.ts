@@ -1,6 +1,6 @@
 // Each report in plain words, for the commands and the page. Runs in a browser too.
 import type { AccessChange, AccessEntry, Cause, Explanation, LockEntry, NotableEvent, Unlocked } from "./reports.ts";
-import { count, duration, limitName, moment, plural, senderName } from "./wording.ts";
+import { count, duration, limitName, moment, placeOf, plural, senderName } from "./wording.ts";
 
 const CREDENTIALS: Readonly<Record<string, string>> = {
   "shared-secret": "wrong secret",
@@ -22,14 +22,16 @@ export function explanationLines(report: Explanation): string[] {
       ? `${key} is banned${under(ban.target)} ${termsOf(ban)}.`
       : report.limited
         ? `${key} is limited, and is free in ${duration(report.freeInMs)}.`
-        : `${key} is not limited.`,
+        : `${key} is not limited${key.endsWith("/64") ? " as a group" : ""}.`,
     ...locks.map((lock) => `${lock.observed ? "Would be locked" : "Locked"}${under(lock.key)} ${lockReason(lock)}`),
     ...(members.length > 0 ? [`The group's members that failed: ${members.join(", ")}.`] : []),
     ...(group && members.length === 0 ? [`It belongs to the group ${group}.`] : []),
     ...(upstreamLock?.retryAfterMs ? [upstreamLine(upstreamLock.retryAfterMs)] : []),
     ...(allowance ? [`It is allowed${under(allowance.target)} ${termsOf(allowance)}.`] : []),
     ...(exempt
-      ? ["It is exempt from the lockout for failed authentication, except as a page or a webhook sender."]
+      ? [
+          `It is exempt from the lockout for failed authentication, except as a page, a webhook sender, a tunnel or a proxy.`,
+        ]
       : []),
     ...(report.known ? ["The secret has been used from there."] : []),
     ...counts.map(
@@ -101,12 +103,14 @@ function whom(target: string, all: number): string {
 
 export function accessLines(change: AccessChange): string[] {
   const { action, changed, target, until, closed, stillCoveredBy: other } = change;
-  const terms = action === "ban" || action === "allow" ? ` ${termsOf({ until, reason: null })}` : "";
-  const state = action === "disallow" ? "allowed" : "banned";
+  const adds = action === "ban" || action === "allow";
+  const terms = adds ? ` ${termsOf({ until, reason: null })}` : "";
+  const state = action === "disallow" || (action === "allow" && changed === 0) ? "allowed" : "banned";
+  const unchanged = adds
+    ? `${target} already has a longer one. To shorten it, lift it first.`
+    : `There is no ${action === "unban" ? "ban" : "allowance"} on exactly ${target}.`;
   return [
-    changed === 0
-      ? `There is no ${action === "unban" ? "ban" : "allowance"} on exactly ${target}.`
-      : `${DONE[action]} ${whom(target, changed)}${terms}.`,
+    changed === 0 ? unchanged : `${DONE[action]} ${whom(target, changed)}${terms}.`,
     ...(closed > 0 ? [`Closed ${plural(closed, "connection")}.`] : []),
     ...(other ? [`It is still ${state} as ${other.target} ${termsOf(other)}.`] : []),
     ...(change.saved ? [] : ["This could not be saved, so a restart would undo it. Is the disk full?"]),
@@ -118,7 +122,7 @@ export function eventLine(event: NotableEvent): string {
   switch (event.type) {
     case "login":
       return event.by === "secret"
-        ? `The secret was used from ${event.isNew ? "a NEW address, " : ""}${event.address}, by ${senderName(event)}`
+        ? `The secret was used from ${event.isNew ? "a NEW address, " : ""}${placeOf(event)}, by ${senderName(event)}`
         : `${event.isNew ? "A NEW device got in" : "A device connected"} from ${event.address}: ${senderName(event)}`;
     case "lock":
       return `Locked ${event.key} for ${duration(event.lockoutMs)}, by the rule ${limitName(event)}`;

@@ -1,12 +1,13 @@
 import { VERSION } from "../../common/version.ts";
 import { SCOPES } from "../../guard/policy.ts";
+import { parseRange } from "../../identity/range.ts";
 import type { Budget } from "../../limits/budget.ts";
 import { type Paging, pageOf } from "../../limits/listing.ts";
 import type { Lockout } from "../../limits/lockout.ts";
 import type { ListName } from "./access-lists.ts";
 import type { OperatorContext } from "./context.ts";
 import { bucketEntry, countEntry, lockEntry, pageAcross } from "./entries.ts";
-import type { AccessEntry, Paged, Status, TableEntry } from "./reports.ts";
+import type { AccessEntry, LockEntry, Paged, Status, TableEntry } from "./reports.ts";
 import { Search } from "./search.ts";
 
 /** The upstream does the pairing, and counts for it. */
@@ -44,7 +45,7 @@ export async function status(operator: OperatorContext, page: number, limit: num
     restartInMs: control.restartInMs ?? (upstream ? undefined : null),
     page,
     pages: Math.max(1, Math.ceil(longest / limit)),
-    locks: { total: locks.total, entries: locks.entries },
+    locks: { total: locks.total, entries: locks.entries.map((lock) => withAllowance(operator, lock)) },
     nearLocks: { total: near.total, entries: near.entries },
     bans,
     allowances,
@@ -66,6 +67,10 @@ function accessPage(
 ): Paged<AccessEntry> {
   const { total, at } = lists.list(name, only?.matches ?? (() => true));
   return { total, entries: pageOf(page, total, total, at).entries };
+}
+
+function withAllowance({ lists }: OperatorContext, lock: LockEntry): LockEntry {
+  return lock.scope !== "webhook" && lists.covering("allow", parseRange(lock.key)) ? { ...lock, allowed: true } : lock;
 }
 
 function table({ rule }: Lockout | Budget, part: string, size: number): TableEntry {

@@ -26,8 +26,7 @@ export async function unlock(operator: OperatorContext, target: Target, by: stri
 
   const entries = lifted.slice(0, ENTRIES_LISTED);
   const upstreamLocks = await upstreamLocksOn(operator, target, entries);
-  const address = target.kind === "client" ? rangeOf(target)?.base : undefined;
-  const ban = address ? lists.find("ban", address) : null;
+  const ban = lists.covering("ban", rangeOf(target));
   const everywhere = cleared.every((each) => each.everywhere);
   const everyoneStillLocked = everyoneIsLocked && target.kind === "range";
   return {
@@ -48,13 +47,11 @@ async function isEveryoneLocked(guard: Guard): Promise<boolean> {
   return (await guard.store.inspection.stateOf(guard.scope("shared-secret").lockout("global"), EVERYONE)).waitMs > 0;
 }
 
-/** The lock on everyone stays for the others, but spares a client that is known. Returns whether this one was not. */
+/** The lock on everyone stays for the others. Returns whether it held this client. */
 function letPast({ guard, logins }: GatewayContext, target: Target): boolean {
-  const scope = guard.scope("shared-secret");
-  const knownAs = target.kind === "client" && !scope.isExempt(target.client) ? scope.knownAs(target.client) : undefined;
-  if (!knownAs || guard.memory.knows(knownAs)) return false;
-  void logins.remember(knownAs);
-  return true;
+  return (
+    target.kind === "client" && !guard.scope("shared-secret").isExempt(target.client) && logins.spare(target.client)
+  );
 }
 
 /** Longest first. The upstream is asked about the target, or about the first addresses in it that were locked here. */

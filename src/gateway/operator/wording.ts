@@ -30,11 +30,16 @@ export function limitName({
   return `${scope}${rule === "client" ? "" : ` (${rule}${observed ? ", observed" : ""})`}`;
 }
 
-/** By the reader's own clock: `02:10` today, and `Jan 1 02:10` on another day. */
+/** By the reader's own clock: `02:10` today, `Jan 01 02:10` on another day, and with the year in another year. */
 export function moment(iso: string): string {
   const date = new Date(iso);
-  const day = date.toDateString() === new Date().toDateString() ? "" : `${date.toDateString().slice(4, 10)} `;
-  return day + date.toTimeString().slice(0, 5);
+  const today = new Date();
+  const day = date.toDateString().slice(4, date.getFullYear() === today.getFullYear() ? 10 : undefined);
+  return (date.toDateString() === today.toDateString() ? "" : `${day} `) + date.toTimeString().slice(0, 5);
+}
+
+export function placeOf({ address, throughProxy }: { address: string; throughProxy?: true | undefined }): string {
+  return throughProxy ? `${address} (a tunnel, or a proxy that names no client)` : address;
 }
 
 export function plural(number: number, noun: string): string {

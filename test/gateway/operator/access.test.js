@@ -85,7 +85,11 @@ test("the commands ask before a wide allowance, and say what a wider ban still c
   expect((await gateway.cli("allow", "10.0.0.0/8", "--yes", "--reason", "office\u001b[2J")).stdout).toBe(
     "Allowed 10.0.0.0/8 for good.\n",
   );
-  await gateway.cli("ban", "203.0.113.0/24", "2001:db8::/64");
+  expect((await gateway.cli("ban", "198.51.100.7/2")).stderr).toContain("would be refused");
+  await gateway.cli("ban", "203.0.113.0/24", "2001:db8::/64", "192.0.2.1");
+  expect((await gateway.cli("ban", "2001:db8::/64", "--for", "1h")).stdout).toContain("already has a longer one");
+  expect((await gateway.cli("unban", "192.0.2.9", "192.0.2.1")).stdout).toBe("Unbanned 192.0.2.1.\n");
+  expect((await gateway.cli("unlock", "203.0.113.0/25")).code).toBe(1);
   expect((await gateway.cli("unban", from)).stdout).toContain("still banned as 203.0.113.0/24");
   expect((await gateway.cli("ban", from, "--for", "7 days")).stderr).toContain("such as 30m, 12h or 7d");
   expect((await gateway.cli("status")).stdout).toMatch(/Bans \(2\).*10\.0\.0\.0\/8 +for good +office\\u001b/s);

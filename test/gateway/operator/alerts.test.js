@@ -65,6 +65,16 @@ describe.each([
   });
 });
 
+test("a login that is still waiting for its message is told at a stop", async () => {
+  const { url, texts } = await startReceiver();
+  const gateway = await startGateway({ notify: [url] });
+  await gateway.rpc("health", {}, { from: "192.0.2.1" });
+  await expect.poll(texts).toHaveLength(1);
+  await gateway.rpc("health", {}, { from: THIEF });
+  await gateway.close();
+  expect(texts()[1]).toContain(THIEF);
+});
+
 test("an IPv6 host that changes its address within its /64 is not new", async () => {
   const gateway = await startGateway();
   await times(3, (host) => gateway.rpc("health", {}, { from: `2001:db8::${host + 1}` }));
@@ -139,4 +149,5 @@ test("the command sends, and does not repeat a bad URL", async () => {
   const { stderr } = await gateway.cli("serve", "--state-dir", "other", "--notify", `ntfy.example${PATH}`);
   expect(stderr).toContain("--notify must be");
   expect(stderr).not.toContain(PATH);
+  await expect(startGateway({ notify: [url.replace("//", "//me:100%sure@")] })).rejects.toThrow("%25");
 });

@@ -113,6 +113,13 @@ test("a torn line spoils no other, and what the disk refused is written later", 
   expect((await historyIn(directory).history.report(HOUR_MS)).events.total).toBe(3);
 });
 
+test("a device is found by the short id that is printed", async () => {
+  const gateway = await startGateway();
+  const { device } = await gateway.paired();
+  const { events } = await gateway.api("history", { client: `${device.id.slice(0, 8)}…` });
+  expect(events.entries).toMatchObject([{ type: "login", by: "device", isNew: true }]);
+});
+
 test("a group's lock lists its members", async () => {
   const gateway = await startGateway();
   await times(20, (host) => gateway.tryConnect({ from: `2001:db8::${host + 1}`, token: "wrong" }));

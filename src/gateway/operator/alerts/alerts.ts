@@ -16,6 +16,7 @@ const emptyDigest = (): Digest => ({ locks: 0, keys: [], everyoneIsLocked: false
 /** Decides what a person is told: a new login at once, and locks and lasting outages in a digest. */
 export class Alerts {
   readonly #clock: Clock;
+  readonly #receivers: readonly Receiver[];
   readonly #loginMessages: Cooldown;
   readonly #digests: Cooldown;
   readonly #outages = new Map<string, { readonly since: number; readonly cancel: () => void }>();
@@ -23,15 +24,10 @@ export class Alerts {
   #digest = emptyDigest();
 
   constructor(urls: readonly string[], clock: Clock, log: Log) {
-    const receivers = urls.map((url, index) => new Receiver(parseReceiver(url), index + 1, clock, log));
+    this.#receivers = urls.map((url, index) => new Receiver(parseReceiver(url), index + 1, clock, log));
     const onError = (error: unknown) => log("error", "an alert was not made", { error: messageOf(error) });
-    const sender = (cooldownMs: number, take: () => string) => {
-      const run = () => {
-        const body = take();
-        for (const receiver of receivers) void receiver.send(body);
-      };
-      return new Cooldown({ cooldownMs, timeoutMs: cooldownMs, clock, run, onError });
-    };
+    const sender = (cooldownMs: number, take: () => string) =>
+      new Cooldown({ cooldownMs, timeoutMs: cooldownMs, clock, run: () => this.#send(take()), onError });
     this.#clock = clock;
     this.#loginMessages = sender(LOGINS_APART_MS, () => this.#takeLogins());
     this.#digests = sender(DIGESTS_APART_MS, () => this.#takeDigest());
@@ -53,10 +49,17 @@ export class Alerts {
     }
   }
 
-  stop(): void {
+  /** A new login is already saved as known, so it is told now or never. */
+  async stop(): Promise<void> {
     this.#loginMessages.cancel();
     this.#digests.cancel();
     for (const { cancel } of this.#outages.values()) cancel();
+    if (this.#logins.total > 0) this.#send(this.#takeLogins());
+    await Promise.all(this.#receivers.map((receiver) => receiver.stop()));
+  }
+
+  #send(body: string): void {
+    for (const receiver of this.#receivers) receiver.send(body);
   }
 
   #startOutage(of: string): void {

@@ -2,7 +2,7 @@
 import { hostname } from "node:os";
 import type { GuardEvent } from "../../../guard/events.ts";
 import { parseRange } from "../../../identity/range.ts";
-import { count, duration, senderName } from "../wording.ts";
+import { count, duration, placeOf, senderName } from "../wording.ts";
 
 export type Login = Extract<GuardEvent, { type: "login" }>;
 
@@ -22,7 +22,7 @@ const DISCORD_WITHOUT_PREVIEWS = 4;
 export function loginsBody(logins: readonly Login[], total: number): string {
   const lines = logins.map((login) =>
     login.by === "secret"
-      ? `The secret was used from a new address, ${login.address}, by ${senderName(login)}.`
+      ? `The secret was used from a new address, ${placeOf(login)}, by ${senderName(login)}.`
       : `A new device got in from ${login.address}: ${senderName(login)}.`,
   );
   const more = total > logins.length ? [`And ${count(total - logins.length)} more.`] : [];

@@ -1,23 +1,25 @@
 import { existsSync, readdirSync } from "node:fs";
 import { ConfigFile } from "../../config/config-file.ts";
 import { locateConfig } from "../../config/locate.ts";
-import { checkOptions, type GatewayOptions } from "../../gateway/options.ts";
-import { settingsSourceFor } from "../../gateway/settings-source.ts";
-import { parseUpstream } from "../../gateway/shield/upstream.ts";
-import { runningGateway } from "../../gateway-client/endpoint.ts";
 import { newToken } from "../../guard/secret.ts";
 import { parseRanges } from "../../identity/range.ts";
 import { parseRedisUrl } from "../../redis/url.ts";
 import { StateDirectory } from "../../storage/state-directory.ts";
+import { checkOptions, type GatewayOptions } from "../options.ts";
+import { settingsSourceFor } from "../settings-source.ts";
+import { parseUpstream } from "../shield/upstream.ts";
 import { checkBind, checkGuesses, checkModes, checkOrigins, checkRanges, checkSecrets } from "./config-checks.ts";
 import { type Finding, warn } from "./finding.ts";
 import { checkPair } from "./shield-checks.ts";
 
-/** Checks the set-up that `serve` would run with these options. With none, it checks the one that is running. It writes nothing. */
-export async function examine(given: GatewayOptions): Promise<{ path: string; findings: Finding[] }> {
-  const state = new StateDirectory(given.stateDir);
-  const running = given.config === undefined && given.upstream === undefined ? runningGateway(state) : undefined;
-  const options: GatewayOptions = { ...running?.started, ...given };
+export interface Examination {
+  readonly path: string;
+  readonly findings: readonly Finding[];
+}
+
+/** Checks the set-up that `serve` has, or would have, with these options and this environment. It writes nothing. */
+export async function examine(options: GatewayOptions): Promise<Examination> {
+  const state = new StateDirectory(options.stateDir);
   checkOptions(options);
   if (options.redis !== undefined) parseRedisUrl(options.redis);
   const { env = process.env, upstream } = options;
@@ -34,7 +36,7 @@ export async function examine(given: GatewayOptions): Promise<{ path: string; fi
   const written = file.settingsOf(snapshot);
   const stored = existsSync(state.path)
     ? readdirSync(state.path)
-        .filter((name) => name.endsWith(".json"))
+        .filter((name) => /\.jsonl?$|^metrics-token$/.test(name))
         .map((name) => state.file(name))
     : [];
 

@@ -1,11 +1,10 @@
-import { once } from "node:events";
-import { connect } from "node:net";
 import { childOf, type Tree } from "../../config/document.ts";
 import type { Settings } from "../../config/settings.ts";
 import { GatewayConnection } from "../../gateway-client/connection.ts";
 import { explainError } from "../../gateway-client/explain-error.ts";
 import { isLoopbackHost } from "../../identity/origin.ts";
 import { type Finding, fail, ok, orElse, warn } from "./finding.ts";
+import { bridgeAddresses, isTrustedBy, type Placement, placementOf } from "./placement.ts";
 
 const TESTED_OPENCLAW = "2026.9.6";
 
@@ -17,13 +16,10 @@ const SOME_REMOTE_CLIENT = "203.0.113.1";
 export async function checkPair(upstream: URL, ours: Settings, theirs: Settings, tree: Tree): Promise<Finding[]> {
   const isReachableFromOutside = ours.trust.trustedProxies.length > 0 || !ours.hosts.every(isLoopbackHost);
   const tailscale = childOf(childOf(tree.gateway, "tailscale"), "mode");
+  const where = await placementOf(upstream, theirs);
   const placement = orElse(
     [
-      (!theirs.hosts.every(isLoopbackHost) || (await listensEverywhere(upstream))) &&
-        fail(
-          "the upstream is exposed around the shield: it does not listen on loopback only",
-          'set gateway.bind to "loopback", and start OpenClaw without --bind',
-        ),
+      exposureOf(upstream, theirs, where),
       (tailscale === "serve" || tailscale === "funnel") &&
         fail(
           `the upstream is exposed around the shield by Tailscale ${tailscale}`,
@@ -47,22 +43,40 @@ export async function checkPair(upstream: URL, ours: Settings, theirs: Settings,
     ],
     "the settings that a public name needs are there",
   );
-  return [...(await probe(upstream, theirs)), ...placement, ...(isReachableFromOutside ? publicName : [])];
+  return [...(await probe(upstream, theirs, where)), ...placement, ...(isReachableFromOutside ? publicName : [])];
 }
 
-/** A flag can open the port whatever the file says. Only a server bound to every address answers on 127.0.0.2 too. */
-async function listensEverywhere({ hostname, port }: URL): Promise<boolean> {
-  if (hostname !== "127.0.0.1" && hostname !== "localhost") return false;
-  const socket = connect({ host: "127.0.0.2", port: Number(port || 80), signal: AbortSignal.timeout(500) });
-  return once(socket, "connect")
-    .then(
-      () => true,
-      () => false,
+function exposureOf({ port }: URL, theirs: Settings, { kind, isOpenToAll }: Placement): Finding | false {
+  const exposed = "the upstream is exposed around the shield";
+  const publish = `publish its port as 127.0.0.1:${port}:${theirs.port}, and leave gateway.bind as it is`;
+  const rebind = 'set gateway.bind to "loopback", and start OpenClaw without --bind';
+  if (kind === "elsewhere")
+    return warn(
+      "the upstream has an address of its own, so others may reach it around the shield",
+      "let only the shield reach its port: in Docker, do not publish it",
+    );
+  if (kind === "container") return isOpenToAll && fail(`${exposed}: its container's port is open to all`, publish);
+  const mayBeContainer = theirs.hosts.includes("0.0.0.0") && bridgeAddresses().length > 0;
+  return (
+    (isOpenToAll || !theirs.hosts.every(isLoopbackHost)) &&
+    fail(
+      `${exposed}: it does not listen on loopback only`,
+      mayBeContainer ? `if it runs in a container, ${publish}; otherwise ${rebind}` : rebind,
     )
-    .finally(() => socket.destroy());
+  );
 }
 
-async function probe(upstream: URL, { auth }: Settings): Promise<Finding[]> {
+function trustFix(theirs: Settings, { kind, shieldAddresses }: Placement): string {
+  // If it trusts loopback and still refuses, it sees the shield at another address.
+  const isSeenElsewhere = kind === "here" && isTrustedBy(theirs, "127.0.0.1");
+  const missing = (isSeenElsewhere ? bridgeAddresses() : shieldAddresses).filter((each) => !isTrustedBy(theirs, each));
+  if (missing.length === 0) return "its config already trusts the shield, so restart OpenClaw, or correct --config";
+  const which = kind === "container" || isSeenElsewhere ? "its container's bridge address" : "the shield's address";
+  return `add ${which}, ${missing.map((each) => `"${each}"`).join(" or ")}, to gateway.trustedProxies`;
+}
+
+async function probe(upstream: URL, theirs: Settings, where: Placement): Promise<Finding[]> {
+  const { auth } = theirs;
   const ask = {
     headers: { "X-Forwarded-For": SOME_REMOTE_CLIENT },
     signal: AbortSignal.timeout(TIMEOUT_MS),
@@ -74,10 +88,7 @@ async function probe(upstream: URL, { auth }: Settings): Promise<Finding[]> {
   await response.body?.cancel();
   const trust =
     response.status === 403
-      ? fail(
-          "the upstream does not trust the shield, and refuses its remote clients",
-          'add the shield\'s address, such as "127.0.0.1", to gateway.trustedProxies',
-        )
+      ? fail("the upstream does not trust the shield, and refuses its remote clients", trustFix(theirs, where))
       : ok("the upstream is reachable and trusts the shield");
   return [
     trust,

@@ -43,8 +43,8 @@ export function checkSecrets({ auth, hooks }: Settings, tree: Tree): Finding[] {
     if (secret === undefined)
       return [
         warn(
-          `${setting} cannot be read here, so the upstream must judge each guess`,
-          "give the shield the same variable or secret file",
+          `${setting} cannot be read by the shield, so the upstream must judge each guess`,
+          "give the shield the same variable or secret file, as in /etc/gatewarden.env",
         ),
       ];
     const reusedAt = placesOf(secret, tree).find(
@@ -71,13 +71,15 @@ function placesOf(text: string, value: unknown, path = ""): string[] {
   return Object.entries(value).flatMap(([key, child]) => placesOf(text, child, `${path}.${key}`));
 }
 
-export function checkBind({ hosts }: Settings, setting: string): Finding[] {
+export function checkBind({ hosts, trust }: Settings, setting: string): Finding[] {
   const open = hosts.find((host) => !isLoopbackHost(host));
   if (open === undefined) return [ok("it listens on loopback only")];
   return [
     warn(
       `${setting} opens ${open} without TLS, so secrets cross the network in the clear`,
-      "listen on loopback, behind nginx or Caddy",
+      trust.trustedProxies.length > 0
+        ? "make sure that only your proxy reaches it: in a container, publish the port on 127.0.0.1"
+        : "listen on loopback, behind nginx or Caddy",
     ),
   ];
 }

@@ -1,3 +1,5 @@
+import { messageOf } from "../../common/text.ts";
+
 /** `fail` must be mended before exposure. `warn` deserves a look. */
 export interface Finding {
   readonly level: "ok" | "warn" | "fail";
@@ -14,3 +16,6 @@ export function orElse(problems: readonly (Finding | false | undefined)[], goodN
   const found = problems.filter((problem) => problem !== false && problem !== undefined);
   return found.length > 0 ? found : [ok(goodNews)];
 }
+
+export const unreadableConfig = (error: unknown): Finding =>
+  fail(`the config cannot be read now: ${messageOf(error)}`, "mend it; until then the last good settings are in force");

@@ -1,0 +1,129 @@
+// `doctor --public-url`: sends requests in from outside, and asks the running process how each arrived.
+import { type IncomingMessage, type OutgoingHttpHeaders, request as overHttp } from "node:http";
+import { request as overHttps } from "node:https";
+import { messageOf } from "../../common/text.ts";
+import { type Finding, fail, ok, warn } from "../../gateway/doctor/finding.ts";
+import { FRONT_DOOR_PATH, type Sighting } from "../../gateway/edge/front-door.ts";
+import type { RemoteOptions } from "../../gateway-client/endpoint.ts";
+import { callOperatorApi } from "../../gateway-client/operator-api.ts";
+import { formatAddress, parseAddress } from "../../identity/address.ts";
+import { isLoopbackHost, isPrivateHost } from "../../identity/origin.ts";
+
+const TIMEOUT_MS = 10_000;
+/** Reserved for documentation, so it is nobody's real address. */
+const FORGED = "192.0.2.77";
+const FORGERY = { "X-Forwarded-For": FORGED, "X-Real-IP": FORGED, Forwarded: `for=${FORGED}` };
+const UPGRADE = {
+  Connection: "Upgrade",
+  Upgrade: "websocket",
+  "Sec-WebSocket-Version": "13",
+  "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA==",
+};
+
+interface Started {
+  readonly port: number;
+  readonly upstream?: string | undefined;
+}
+
+interface Visit {
+  readonly status: number | undefined;
+  readonly ownAddress: string;
+  readonly ownPort: number | undefined;
+  readonly sighting: Sighting | undefined;
+}
+
+export async function checkFrontDoor(publicUrl: string, remote: RemoteOptions, started: Started): Promise<Finding[]> {
+  const url = parsePublicUrl(publicUrl);
+  async function visit(headers: OutgoingHttpHeaders): Promise<Visit> {
+    const { ticket } = await callOperatorApi<{ ticket: string }>(remote, "front-door", {});
+    const sent = await send(new URL(url.pathname.replace(/\/$/, "") + FRONT_DOOR_PATH + ticket, url), headers);
+    const { sighting } = await callOperatorApi<{ sighting?: Sighting }>(remote, "front-door", { ticket });
+    return { ...sent, sighting };
+  }
+
+  try {
+    const plain = await visit({});
+    if (!plain.sighting) {
+      const what = `${url.origin} answered HTTP ${plain.status}, but the request did not pass through gatewarden`;
+      return [fail(what, `point your proxy at port ${started.port}, and reload it`)];
+    }
+    return [
+      url.protocol === "https:" || isLoopbackHost(url.host) || isPrivateHost(url.hostname)
+        ? ok(`${url.origin} leads here`)
+        : fail(`${url.origin} leads here without TLS`, "serve it over https only"),
+      attributionOf(plain, plain.sighting, started.upstream ? "--trusted-proxy" : "gateway.trustedProxies"),
+      forgeryOf(await visit(FORGERY)),
+      (await visit(UPGRADE)).sighting?.isUpgrade
+        ? ok("WebSocket upgrades get through")
+        : fail("the proxy drops WebSocket upgrades", "pass on Upgrade and Connection, as deploy/nginx.conf does"),
+    ];
+  } catch (error) {
+    return [
+      fail(
+        `${url.origin} cannot be reached: ${messageOf(error)}`,
+        "check its DNS record, its certificate and the proxy",
+      ),
+    ];
+  }
+}
+
+function attributionOf({ ownAddress, ownPort }: Visit, sighting: Sighting, setting: string): Finding {
+  const { peer, peerPort, client, fault, forwardedFor, cdnClient } = sighting;
+  const cdnFix = "make the proxy take the client's address from the CDN; see docs/recipes.md";
+  if (fault === "untrusted-proxy")
+    return fail(`the proxy at ${peer} is not trusted, so everyone gets 403`, `add ${peer} to ${setting}`);
+  if (peer === ownAddress && peerPort === ownPort)
+    return warn("there is no proxy in between", "give the address that your users use");
+  if (forwardedFor === undefined && (fault !== undefined || client === peer))
+    return fail(
+      `the proxy at ${peer} does not say who its clients are`,
+      `make it set X-Forwarded-For, and list it in ${setting}`,
+    );
+  if (fault !== undefined) {
+    return forwardedFor === ownAddress && cdnClient === undefined
+      ? warn(
+          `the proxy named this machine, as ${ownAddress}, which is not taken for a client`,
+          "give a URL that does not lead there",
+        )
+      : fail(`the proxy names ${forwardedFor}, which is another proxy, so everyone gets 403`, cdnFix);
+  }
+  if (cdnClient !== undefined && normalized(cdnClient) !== client)
+    return fail(`clients are taken for the CDN's address, ${client}, so they lock each other out`, cdnFix);
+  if (client === ownAddress || cdnClient !== undefined)
+    return ok(`the client is told from the proxy: this one as ${client}`);
+  return warn(
+    `this machine was taken for ${client}, which is not its own address`,
+    "that is right if it is your router's or your cloud's public address; if it is a proxy's, all clients share it",
+  );
+}
+
+function forgeryOf({ ownAddress, sighting }: Visit): Finding {
+  // A proxy that appends has done its part. Only a client on loopback is then skipped, as if it were one more proxy.
+  const isAppended = sighting?.forwardedFor?.endsWith(ownAddress);
+  return sighting?.client === FORGED && !isAppended
+    ? fail("a forged X-Forwarded-For is believed, so a guesser can be anyone", "make the proxy overwrite that header")
+    : ok("a forged address is not believed");
+}
+
+function parsePublicUrl(text: string): URL {
+  const full = text.includes("://") ? text.replace(/^ws/i, "http") : `https://${text}`;
+  if (/^https?:/i.test(full) && URL.canParse(full)) return new URL(full);
+  throw new Error("--public-url must be a URL such as https://gateway.example.com");
+}
+
+function send(url: URL, headers: OutgoingHttpHeaders): Promise<Omit<Visit, "sighting">> {
+  const open = url.protocol === "https:" ? overHttps : overHttp;
+  return new Promise((resolve, reject) => {
+    const request = open(url, { headers, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    const onAnswer = ({ statusCode, socket }: IncomingMessage) => {
+      resolve({ status: statusCode, ownAddress: normalized(socket.localAddress ?? ""), ownPort: socket.localPort });
+      socket.destroy();
+    };
+    request.on("response", onAnswer).on("upgrade", onAnswer).on("error", reject).end();
+  });
+}
+
+function normalized(text: string): string {
+  const address = parseAddress(text.trim());
+  return address ? formatAddress(address) : text;
+}

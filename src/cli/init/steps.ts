@@ -1,0 +1,83 @@
+// What `init` prints: the commands that remain, and the way back.
+import { join } from "node:path";
+import { childOf } from "../../config/document.ts";
+import { isTrustedBy } from "../../gateway/doctor/placement.ts";
+import { isLoopbackHost } from "../../identity/origin.ts";
+import { type Plan, quoted } from "./plan.ts";
+import { PROXY_STEPS } from "./proxies.ts";
+
+/** A setting of OpenClaw's that must change. */
+interface Change {
+  readonly setting: string;
+  readonly value: unknown;
+  /** Set if the way back must undo it. The others serve a proxy that goes straight to OpenClaw just as well. */
+  readonly before?: unknown;
+}
+
+export function stepsOf(plan: Plan, names: readonly string[]): string[] {
+  const { openClaw, placement, domain, folder } = plan;
+  const proxy = PROXY_STEPS[plan.proxy];
+  const path = (name: string) => quoted(join(folder, name));
+  const changes = changesOf(plan);
+  const undone = changes.filter(({ before }) => before !== undefined).map((each) => ({ ...each, value: each.before }));
+  const where = placement.kind === "container" ? "in its container" : `as ${openClaw.user}`;
+  const steps = [
+    changes.length > 0 && step(`Tell OpenClaw, ${where}:`, openClawCommands(changes)),
+    step(`Start the shield.${secretsNote(plan)}`, [
+      `sudo install -b -m 600 ${path("gatewarden.env")} /etc/gatewarden.env`,
+      `sudo install -b -m 644 ${path("gatewarden.service")} /etc/systemd/system/gatewarden.service`,
+      "sudo systemctl daemon-reload && sudo systemctl enable gatewarden && sudo systemctl restart gatewarden",
+    ]),
+    step(`Put ${plan.proxy} in front. ${proxy.note(plan)}`, proxy.setUp(plan, path)),
+    step(`Check it, as ${openClaw.user}:`, [`gatewarden doctor --public-url https://${domain}`]),
+  ].filter((lines) => lines !== false);
+  return [
+    `Found OpenClaw's config at ${openClaw.path}: user ${openClaw.user}, port ${openClaw.settings.port}.`,
+    `Wrote ${names.join(", ")} in ${folder}. Nothing else has changed yet.`,
+    ...steps.flatMap(([title, ...commands], index) => ["", `${index + 1}. ${title}`, ...commands]),
+    "",
+    ...step("The way back, to OpenClaw with no shield:", [
+      ...proxy.wayBack(plan),
+      "sudo systemctl disable --now gatewarden",
+      ...openClawCommands(undone),
+    ]),
+  ];
+}
+
+function step(title: string, commands: readonly string[]): string[] {
+  return [title, ...commands.map((command) => `    ${command}`)];
+}
+
+function secretsNote({ openClaw }: Plan): string {
+  return openClaw.secretsAreOnFile
+    ? ""
+    : " OpenClaw has a secret that is in none of its files. If that is a variable, first add it to gatewarden.env.";
+}
+
+function changesOf({ openClaw: { tree, settings }, placement, domain }: Plan): Change[] {
+  const origin = `https://${domain}`;
+  const written = (...path: string[]) => path.reduce(childOf, tree.gateway);
+  const listWith = (list: unknown, more: readonly string[]) => [...(Array.isArray(list) ? list : []), ...more];
+  const untrusted = placement.shieldAddresses.filter((address) => !isTrustedBy(settings, address));
+  const tailscale = written("tailscale", "mode");
+  const changes = [
+    placement.kind === "here" &&
+      !settings.hosts.every(isLoopbackHost) && { setting: "bind", value: "loopback", before: written("bind") },
+    (tailscale === "serve" || tailscale === "funnel") && { setting: "tailscale.mode", value: "off", before: tailscale },
+    untrusted.length > 0 && { setting: "trustedProxies", value: listWith(written("trustedProxies"), untrusted) },
+    written("publicOrigin") !== origin && { setting: "publicOrigin", value: origin },
+    !settings.origins.allowedOrigins.includes(origin) && {
+      setting: "controlUi.allowedOrigins",
+      value: listWith(written("controlUi", "allowedOrigins"), [origin]),
+    },
+  ];
+  return changes.filter((change) => change !== false);
+}
+
+function openClawCommands(changes: readonly Change[]): string[] {
+  const lines = changes.map(
+    ({ setting, value }) =>
+      `openclaw config set gateway.${setting} ${quoted(typeof value === "string" ? value : JSON.stringify(value))}`,
+  );
+  return lines.length > 0 ? [...lines, "openclaw gateway restart"] : [];
+}
