@@ -45,7 +45,7 @@ export class GatewayConnection {
   static async open(endpoint: Endpoint, options: ConnectOptions): Promise<GatewayConnection> {
     const { identity } = options;
     const deviceToken = identity?.tokenFor(endpoint.url);
-    const connection = new GatewayConnection(endpoint.url);
+    const connection = new GatewayConnection(endpoint);
     try {
       await connection.#connect(deviceToken ? { deviceToken } : { token: endpoint.token }, options);
       await identity?.keepToken(endpoint.url, connection.hello.auth?.deviceToken ?? deviceToken);
@@ -58,8 +58,8 @@ export class GatewayConnection {
     }
   }
 
-  private constructor(url: URL) {
-    const ws = new WebSocket(url, { perMessageDeflate: false });
+  private constructor({ url, headers = {} }: Endpoint) {
+    const ws = new WebSocket(url, { headers, perMessageDeflate: false });
     this.#ws = ws;
     this.#challenge = this.#answerTo("challenge", HANDSHAKE_TIMEOUT_MS);
     this.#silence = this.#dropAfterSilence(HANDSHAKE_TIMEOUT_MS);

@@ -20,6 +20,7 @@ export interface Endpoint {
   /** As `http` or `https`. */
   readonly url: URL;
   readonly token: string | undefined;
+  readonly headers?: Readonly<Record<string, string>>;
 }
 
 /** The gateway that is running on a state directory now, if any. A killed one leaves its file behind. */

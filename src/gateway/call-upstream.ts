@@ -18,7 +18,8 @@ export async function callUpstream(
     connection = await GatewayConnection.open({ url: parseUpstream(upstream), token }, options);
     return await connection.request(method, params ?? {});
   } catch (error) {
-    const isNotLocal = error instanceof RpcError && error.details?.code === "MISSING_SCOPE";
+    const isNotLocal =
+      error instanceof RpcError && (error.details?.code === "MISSING_SCOPE" || error.message.endsWith("HTTP 403"));
     const hint = isNotLocal ? ". OpenClaw does not see the shield as local; run openclaw devices where it runs" : "";
     throw new RpcError(invalidRequest(explainError(error) + hint));
   } finally {

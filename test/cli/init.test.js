@@ -53,13 +53,14 @@ test("it asks OpenClaw only for what is missing, keeps what is listed, and the w
     controlUi: { allowedOrigins: ["https://other.example"] },
   };
   const { stdout } = await machine(gateway).init("--proxy", "tailscale");
-  expect(stdout.match(/(?<=openclaw config set gateway\.).*/g)).toEqual([
-    "bind loopback",
-    "tailscale.mode off",
-    `trustedProxies '["10.0.0.1","127.0.0.1"]'`,
-    `controlUi.allowedOrigins '["https://other.example","https://claw.example.org"]'`,
-    "bind lan",
-    "tailscale.mode serve",
+  expect(stdout.match(/(?<=openclaw config set ).*/g)).toEqual([
+    "gateway.bind loopback",
+    "gateway.tailscale.mode off",
+    `gateway.trustedProxies '["10.0.0.1","127.0.0.1"]'`,
+    `gateway.controlUi.allowedOrigins '["https://other.example","https://claw.example.org"]'`,
+    "plugins.entries.device-pair.config.publicUrl https://claw.example.org",
+    "gateway.bind lan",
+    "gateway.tailscale.mode serve",
   ]);
 });
 

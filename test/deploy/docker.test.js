@@ -99,6 +99,15 @@ describe.skipIf(!COMPOSE)("Docker Compose", () => {
         });
       expect(await inContainer("unlock", GUESSER)).toMatchObject({ code: 0 });
       expect(await guesser.connect({ token: TOKEN })).toBe("ok");
+      const { findings } = JSON.parse((await inContainer("doctor", "--json")).stdout);
+      expect(
+        findings.filter(({ what }) => /upstream/.test(what)).map(({ level, what }) => `${level}: ${what}`),
+      ).toEqual([
+        expect.stringContaining("warn: the upstream has an address of its own"),
+        expect.stringContaining("ok: the upstream is reachable and trusts the shield"),
+        expect.stringContaining("ok: the upstream is OpenClaw"),
+      ]);
+      expect((await inContainer("devices", "list")).stderr).toContain("run openclaw devices where it runs");
 
       const device = newDevice();
       await neighbour.connect({ token: TOKEN, device });

@@ -42,20 +42,21 @@ export const PROXY_STEPS: Record<ProxyName, ProxySteps> = {
   },
   cloudflared: {
     files: ["cloudflared.yml"],
-    note: ({ domain }) => `${domain} must be in a zone of yours at Cloudflare.`,
+    note: ({ domain, port }) =>
+      `${domain} must be in a zone of yours at Cloudflare. If you have a tunnel, only point it at http://127.0.0.1:${port}.`,
     setUp: ({ domain }, path) => [
-      "sudo cloudflared tunnel login",
+      "sudo -H cloudflared tunnel login",
       `sudo install -D -b -m 644 ${path("cloudflared.yml")} ${TUNNEL}`,
-      "sudo cloudflared tunnel create --credentials-file /etc/cloudflared/gatewarden.json gatewarden",
-      `sudo cloudflared tunnel route dns gatewarden ${domain}`,
-      "sudo cloudflared service install",
+      "sudo -H cloudflared tunnel create --credentials-file /etc/cloudflared/gatewarden.json gatewarden",
+      `sudo -H cloudflared tunnel route dns gatewarden ${domain}`,
+      `sudo cloudflared --config ${TUNNEL} service install`,
     ],
     wayBack: (plan) => [repoint(plan, TUNNEL), "sudo systemctl restart cloudflared"],
   },
   tailscale: {
     files: [],
     note: ({ domain }) => `${domain} must be this machine's name in your tailnet, with HTTPS switched on.`,
-    setUp: ({ port }) => [`sudo tailscale serve --bg http://127.0.0.1:${port}`],
-    wayBack: ({ openClaw }) => [`sudo tailscale serve --bg http://127.0.0.1:${openClaw.settings.port}`],
+    setUp: ({ port }) => [`sudo tailscale serve --bg --https=443 http://127.0.0.1:${port}`],
+    wayBack: ({ openClaw }) => [`sudo tailscale serve --bg --https=443 http://127.0.0.1:${openClaw.settings.port}`],
   },
 };

@@ -2,6 +2,7 @@
 import { join } from "node:path";
 import { childOf } from "../../config/document.ts";
 import { isTrustedBy } from "../../gateway/doctor/placement.ts";
+import { PAIRING_URL } from "../../gateway/doctor/shield-checks.ts";
 import { isLoopbackHost } from "../../identity/origin.ts";
 import { type Plan, quoted } from "./plan.ts";
 import { PROXY_STEPS } from "./proxies.ts";
@@ -56,20 +57,22 @@ function secretsNote({ openClaw }: Plan): string {
 
 function changesOf({ openClaw: { tree, settings }, placement, domain }: Plan): Change[] {
   const origin = `https://${domain}`;
-  const written = (...path: string[]) => path.reduce(childOf, tree.gateway);
-  const listWith = (list: unknown, more: readonly string[]) => [...(Array.isArray(list) ? list : []), ...more];
+  const written = (setting: string) => setting.split(".").reduce<unknown>(childOf, tree);
+  const replace = (setting: string, value: string) => ({ setting, value, before: written(setting) });
+  const ensure = (setting: string, value: string) => written(setting) !== value && { setting, value };
+  const extend = (setting: string, more: readonly string[]) => ({
+    setting,
+    value: [written(setting) ?? [], more].flat(),
+  });
   const untrusted = placement.shieldAddresses.filter((address) => !isTrustedBy(settings, address));
-  const tailscale = written("tailscale", "mode");
+  const tailscale = written("gateway.tailscale.mode");
   const changes = [
-    placement.kind === "here" &&
-      !settings.hosts.every(isLoopbackHost) && { setting: "bind", value: "loopback", before: written("bind") },
-    (tailscale === "serve" || tailscale === "funnel") && { setting: "tailscale.mode", value: "off", before: tailscale },
-    untrusted.length > 0 && { setting: "trustedProxies", value: listWith(written("trustedProxies"), untrusted) },
-    written("publicOrigin") !== origin && { setting: "publicOrigin", value: origin },
-    !settings.origins.allowedOrigins.includes(origin) && {
-      setting: "controlUi.allowedOrigins",
-      value: listWith(written("controlUi", "allowedOrigins"), [origin]),
-    },
+    placement.kind === "here" && !settings.hosts.every(isLoopbackHost) && replace("gateway.bind", "loopback"),
+    (tailscale === "serve" || tailscale === "funnel") && replace("gateway.tailscale.mode", "off"),
+    untrusted.length > 0 && extend("gateway.trustedProxies", untrusted),
+    ensure("gateway.publicOrigin", origin),
+    !settings.origins.allowedOrigins.includes(origin) && extend("gateway.controlUi.allowedOrigins", [origin]),
+    ensure(PAIRING_URL, origin),
   ];
   return changes.filter((change) => change !== false);
 }
@@ -77,7 +80,7 @@ function changesOf({ openClaw: { tree, settings }, placement, domain }: Plan): C
 function openClawCommands(changes: readonly Change[]): string[] {
   const lines = changes.map(
     ({ setting, value }) =>
-      `openclaw config set gateway.${setting} ${quoted(typeof value === "string" ? value : JSON.stringify(value))}`,
+      `openclaw config set ${setting} ${quoted(typeof value === "string" ? value : JSON.stringify(value))}`,
   );
   return lines.length > 0 ? [...lines, "openclaw gateway restart"] : [];
 }

@@ -1,16 +1,19 @@
 import { childOf, type Tree } from "../../config/document.ts";
 import type { Settings } from "../../config/settings.ts";
 import { GatewayConnection } from "../../gateway-client/connection.ts";
+import type { Endpoint } from "../../gateway-client/endpoint.ts";
 import { explainError } from "../../gateway-client/explain-error.ts";
 import { isLoopbackHost } from "../../identity/origin.ts";
 import { type Finding, fail, ok, orElse, warn } from "./finding.ts";
 import { bridgeAddresses, isTrustedBy, type Placement, placementOf } from "./placement.ts";
 
 const TESTED_OPENCLAW = "2026.9.6";
+/** OpenClaw's setup codes go by this, and not by `gateway.publicOrigin`. */
+export const PAIRING_URL = "plugins.entries.device-pair.config.publicUrl";
 
 const TIMEOUT_MS = 5000;
 /** A documentation address, to see how the upstream treats a remote client. Nothing is sent to it. */
-const SOME_REMOTE_CLIENT = "203.0.113.1";
+const AS_REMOTE_CLIENT = { "X-Forwarded-For": "203.0.113.1" };
 
 /** The shield and its upstream as a pair. `theirs` is what the upstream's own file says. */
 export async function checkPair(upstream: URL, ours: Settings, theirs: Settings, tree: Tree): Promise<Finding[]> {
@@ -38,8 +41,8 @@ export async function checkPair(upstream: URL, ours: Settings, theirs: Settings,
           "under a public name the Control UI will be refused",
           "add https://<your name> to gateway.controlUi.allowedOrigins",
         ),
-      theirs.publicUrl === undefined &&
-        warn("setup codes will not point at your public name", "set gateway.publicOrigin to https://<your name>"),
+      PAIRING_URL.split(".").reduce<unknown>(childOf, tree) === undefined &&
+        warn("setup codes will not point at your public name", `set ${PAIRING_URL} to https://<your name>`),
     ],
     "the settings that a public name needs are there",
   );
@@ -77,11 +80,7 @@ function trustFix(theirs: Settings, { kind, shieldAddresses }: Placement): strin
 
 async function probe(upstream: URL, theirs: Settings, where: Placement): Promise<Finding[]> {
   const { auth } = theirs;
-  const ask = {
-    headers: { "X-Forwarded-For": SOME_REMOTE_CLIENT },
-    signal: AbortSignal.timeout(TIMEOUT_MS),
-    redirect: "manual",
-  } as const;
+  const ask = { headers: AS_REMOTE_CLIENT, signal: AbortSignal.timeout(TIMEOUT_MS), redirect: "manual" } as const;
   const response = await fetch(new URL("/readyz", upstream), ask).catch(() => undefined);
   if (!response)
     return [fail(`the upstream is not reachable at ${upstream.host}`, "start OpenClaw, or correct --upstream")];
@@ -90,17 +89,19 @@ async function probe(upstream: URL, theirs: Settings, where: Placement): Promise
     response.status === 403
       ? fail("the upstream does not trust the shield, and refuses its remote clients", trustFix(theirs, where))
       : ok("the upstream is reachable and trusts the shield");
+  // OpenClaw refuses a proxy that names no client, unless it is on its own loopback.
+  const headers = where.kind !== "here" && trust.level === "ok" ? AS_REMOTE_CLIENT : {};
   return [
     trust,
     auth.secret === undefined
       ? warn("the upstream's version is unknown without its secret", `check that it is ${TESTED_OPENCLAW}`)
-      : await checkVersion(upstream, auth.secret),
+      : await checkVersion({ url: upstream, token: auth.secret, headers }),
   ];
 }
 
-async function checkVersion(url: URL, token: string): Promise<Finding> {
+async function checkVersion(endpoint: Endpoint): Promise<Finding> {
   try {
-    const connection = await GatewayConnection.open({ url, token }, { displayName: "gatewarden doctor", scopes: [] });
+    const connection = await GatewayConnection.open(endpoint, { displayName: "gatewarden doctor", scopes: [] });
     connection.close();
     const version = connection.hello.server?.version;
     if (version === TESTED_OPENCLAW) return ok(`the upstream is OpenClaw ${version}, which the shield is tested with`);
