@@ -39,13 +39,15 @@ export function scoresOf({ kind, ours, theirs }) {
   return ours.map((sample, round) => KINDS[kind].score(sample, theirs[round]));
 }
 
+export const isMet = (row) => KINDS[row.kind].meets(median(scoresOf(row)), row.goal);
+
 export function line(row) {
   const { work, unit, ours, peer, theirs, kind, goal, note = "" } = row;
-  const { text, meets } = KINDS[kind];
+  const { text } = KINDS[kind];
   const scores = scoresOf(row);
   const spread =
     scores.length > 1 ? `${text(percentile(scores, 0.25))} to ${text(percentile(scores, 0.75))}` : "one run";
-  const verdict = goal === undefined ? "" : `${text(goal)}: ${meets(median(scores), goal) ? "met" : "**missed**"}`;
+  const verdict = goal === undefined ? "" : `${text(goal)}: ${isMet(row) ? "met" : "**missed**"}`;
   return `| ${[work, `${figure(median(ours))} ${unit}`, `${peer}, ${figure(median(theirs))} ${unit}`, text(median(scores)), spread, verdict, note].join(" | ")} |`;
 }
 

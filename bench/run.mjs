@@ -1,6 +1,4 @@
 // npm run bench [section…]. A run of every section also rewrites the table in docs/performance.md and the README's chart.
-import { readFileSync, writeFileSync } from "node:fs";
-import { cpus } from "node:os";
 import { build } from "esbuild";
 import { cleanUp } from "../harness/cleanup.js";
 import { ROOT } from "../harness/programs.js";
@@ -8,9 +6,10 @@ import { inlineForEsbuild } from "../scripts/build/inline.mjs";
 import { adapters } from "./adapters.mjs";
 import { devices, gateway } from "./gateway.mjs";
 import { library, memory } from "./library.mjs";
+import { writeManual } from "./manual.mjs";
 import { redis } from "./redis.mjs";
 import { relay } from "./relay.mjs";
-import { chart, HEADER, line } from "./report.mjs";
+import { HEADER, line } from "./report.mjs";
 import { openclaw, shield } from "./shield.mjs";
 
 const SECTIONS = { library, memory, gateway, devices, adapters, shield, relay, openclaw, redis };
@@ -42,17 +41,5 @@ for (const name of named.length > 0 ? named : Object.keys(SECTIONS)) {
   isWhole &&= rows.length > before;
 }
 
-if (isWhole) {
-  const page = new URL("../docs/performance.md", import.meta.url);
-  const machine = `Measured on ${cpus().length} cores of ${cpus()[0].model.trim()}, with Node ${process.versions.node}.`;
-  const table = [machine, "", HEADER, ...rows.map(line)].join("\n");
-  writeFileSync(
-    page,
-    readFileSync(page, "utf8").replace(
-      /(<!-- bench -->\n).*(\n<!-- \/bench -->)/s,
-      (_all, open, close) => open + table + close,
-    ),
-  );
-  writeFileSync(new URL("../docs/speed.svg", import.meta.url), chart(rows.filter((row) => row.chart)));
-}
+if (isWhole) writeManual(rows);
 process.exit();

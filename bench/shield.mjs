@@ -61,7 +61,7 @@ export async function* openclaw() {
   if (!OPENCLAW) return console.log("Skipped: OpenClaw is not installed; .ci/install does that.");
   const peer = "OpenClaw";
 
-  const starts = await rounds(3, {
+  const starts = await rounds(5, {
     async theirs() {
       const started = await startOpenClaw();
       const sample = { ms: started.startMs, megabytes: residentMegabytes(started.child) };
@@ -80,8 +80,8 @@ export async function* openclaw() {
     },
   });
   for (const [work, unit, field, goal] of [
-    ["Start to first answer", "ms", "ms", 30],
-    ["Idle memory", "MB", "megabytes", 10],
+    ["Start to first answer", "ms", "ms", 50],
+    ["Idle memory", "MB", "megabytes", 13],
   ]) {
     const [ours, theirs] = [starts.ours, starts.theirs].map((samples) => samples.map((sample) => sample[field]));
     yield { work, unit, ours, peer, theirs, kind: "timesLess", goal, chart: work };
