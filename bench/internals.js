@@ -1,4 +1,6 @@
 // What the workers measure and the package does not export. run.mjs bundles it, because Node cannot import src/.
+
+export { keepTicksFast } from "../src/common/keep-ticks-fast.ts";
 export { EventLog } from "../src/gateway/operator/event-log.ts";
 export { History } from "../src/gateway/operator/history/history.ts";
 export { Metrics } from "../src/gateway/operator/metrics.ts";
