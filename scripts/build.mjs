@@ -13,16 +13,20 @@ const { exports, bin, dependencies } = JSON.parse(readFileSync("package.json", "
 /** dist/x.js is built from src/x.ts, and its name is x. */
 const nameOf = (output) => output.match(/dist\/(.*)\.js$/)[1];
 const sourceOf = (name) => `src/${name}.ts`;
+const GATEWAY = nameOf(exports["./gateway"]["module-sync"]);
 const external = Object.keys(dependencies);
-const names = Object.values(exports).flatMap((conditions) => (conditions.import ? nameOf(conditions.import) : []));
+const names = Object.values(exports).flatMap(({ "module-sync": path }) => (path ? nameOf(path) : []));
 
 rmSync("dist", { recursive: true, force: true });
 writeDeclarations(names);
 const [library, command, page] = await Promise.all([
   bundleLibrary(names.map(sourceOf), external),
-  bundleCommand(sourceOf(nameOf(bin.gatewarden)), external),
+  bundleCommand([nameOf(bin.gatewarden), GATEWAY].map(sourceOf), external),
   bundlePage(),
 ]);
-await writeLibrary(library);
+await writeLibrary(
+  library,
+  names.filter((name) => name !== GATEWAY),
+);
 writeFileSync("dist/THIRD-PARTY-NOTICES.txt", notices([library.metafile, command.metafile, page.metafile]));
 chmodSync(bin.gatewarden, 0o755);

@@ -51,11 +51,11 @@ export function bundleLibrary(entryPoints, external) {
   });
 }
 
-/** The command has a copy of its own, so that it can load ws in a way that no bundler could follow. */
-export function bundleCommand(entryPoint, external) {
+/** The command and the gateway have a copy of their own, so that they can load ws in a way that no bundler could follow. */
+export function bundleCommand(entryPoints, external) {
   return build({
     ...SHARED,
-    entryPoints: [entryPoint],
+    entryPoints,
     external,
     chunkNames: "cli/[name]-[hash]",
     minify: true,

@@ -4,23 +4,27 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { transform } from "esbuild";
 
-const TARGET = { platform: "node", target: "node20.19" };
-// Jest has no import() without a flag.
-const COMMONJS = { ...TARGET, format: "cjs", supported: { "dynamic-import": false } };
+const COMMONJS = { platform: "node", target: "node20.19", format: "cjs" };
 
 export function write(path, text) {
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, text);
 }
 
-export async function writeLibrary({ outputFiles, metafile }) {
+/** `names` are the entry points that need ES modules from here. The gateway's come with the command. */
+export async function writeLibrary({ outputFiles, metafile }, names) {
+  const asModules = new Set(names.map((name) => `dist/${name}.js`));
+  for (const name of asModules)
+    for (const { path, external } of metafile.outputs[name].imports) if (!external) asModules.add(path);
   for (const { path, text } of outputFiles) {
     const name = relative("dist", path);
-    // Only the gateway's files hold other packages' code, which is most of their size.
-    const isCompact = Object.keys(metafile.outputs[`dist/${name}`].inputs).some((input) => /node_modules/.test(input));
-    const style = isCompact ? { minify: true, lineLimit: 200 } : {};
-    write(path, isCompact ? (await transform(text, { ...TARGET, ...style, format: "esm" })).code : text);
-    write(join("dist/cjs", name), (await transform(text, { ...COMMONJS, ...style })).code);
+    const isLibrary = asModules.has(`dist/${name}`);
+    if (isLibrary) write(path, text);
+    const style = isLibrary ? {} : { minify: true, lineLimit: 200 };
+    // Jest has no import() without a flag, so chunks are required. A user's module must still be imported.
+    const loadsChunks = metafile.outputs[`dist/${name}`].imports.some(({ kind }) => kind === "dynamic-import");
+    const supported = { "dynamic-import": !loadsChunks };
+    write(join("dist/cjs", name), (await transform(text, { ...COMMONJS, ...style, supported })).code);
   }
   write("dist/cjs/package.json", '{ "type": "commonjs", "sideEffects": false }\n');
 }
