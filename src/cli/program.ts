@@ -28,7 +28,7 @@ export function createProgram(): Command {
     .option("--json", "print JSON")
     .action(async (flags, command: Command) => {
       const isServeFlag = (name: string) =>
-        command.getOptionValueSource(name) === "cli" && !["stateDir", "publicUrl", "json"].includes(name);
+        command.getOptionValueSource(name) === "cli" && !["stateDir", "config", "publicUrl", "json"].includes(name);
       await (await import("./doctor/command.ts")).doctor(flags, Object.keys(flags).some(isServeFlag));
     });
   withServeOptions(program.command("serve").description("run a gateway, or with --upstream a shield")).action(

@@ -1,4 +1,4 @@
-import { chmodSync, readdirSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, readdirSync, writeFileSync } from "node:fs";
 import { createServer, request } from "node:http";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
@@ -91,7 +91,28 @@ test("it asks the running shield, which has a secret that the caller's shell lac
   expect((await shield.api("devices", { method: "device.pair.list" })).error.type).toBe("forbidden");
 });
 
+test("with --config it still checks a shield as a shield, running or stopped", async () => {
+  const upstream = await startGateway();
+  const shield = await serve(["--upstream", upstream.url]);
+  const [elsewhere, inItsHome] = ["openclaw.json", ".openclaw/openclaw.json"].map((name) =>
+    join(upstream.directory, name),
+  );
+  cpSync(elsewhere, inItsHome);
+  const flags = ["doctor", "--config", inItsHome];
+  expect((await shield.cli(...flags)).stdout).toContain("trusts the shield");
+  await shield.stop("SIGTERM");
+  expect((await shield.cli(...flags)).stdout).toContain("the shield is not running");
+  expect((await shield.cli("doctor", "--config", elsewhere)).code).toBe(0);
+});
+
 describe("--public-url", () => {
+  test("settings for another name are found", async () => {
+    const config = { gateway: { controlUi: { allowedOrigins: ["https://old.example"] } } };
+    const shield = await serve(["--upstream", (await startGateway()).url], { config });
+    const { stdout } = await shield.cli("doctor", "--public-url", `http://127.0.0.1:${shield.port}`);
+    expect(stdout).toContain("gateway.controlUi.allowedOrigins is for another name");
+  });
+
   /** A front door whose `headersFor` says what it passes on, given the request's headers. */
   async function problemsBehind(headersFor, flags = ["--trusted-proxy", "127.0.0.1"]) {
     const upstream = await startGateway();
@@ -119,6 +140,11 @@ describe("--public-url", () => {
     ["names a CDN", naming("198.51.100.1", { "cf-connecting-ip": USER }), "taken for the CDN's address"],
     ["names a tunnel", naming("127.0.0.1", { "cf-connecting-ip": USER }), "everyone gets 403"],
     ["drops upgrades", () => ({ "x-forwarded-for": USER }), "drops WebSocket upgrades"],
+    [
+      "names no client on upgrades",
+      (headers) => (headers.upgrade ? headers : naming(USER)(headers)),
+      "its WebSocket clients",
+    ],
     ["is not trusted", naming(USER), "is not trusted", []],
   ])("a proxy that %s fails", async (_how, headersFor, problem, flags) =>
     expect(await problemsBehind(headersFor, flags)).toEqual([expect.stringContaining(problem)]),

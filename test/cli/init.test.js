@@ -64,6 +64,16 @@ test("it asks OpenClaw only for what is missing, keeps what is listed, and the w
   ]);
 });
 
+test("an OpenClaw on Funnel stays on it", async () => {
+  const { stdout } = await machine({ tailscale: { mode: "funnel" } }).init(
+    "--domain",
+    "a.example",
+    "--proxy",
+    "tailscale",
+  );
+  expect(stdout.match(/(?<=sudo tailscale )\w+/g)).toEqual(["funnel", "funnel"]);
+});
+
 test("it says when the service will lack a secret that only the shell has", async () => {
   const { init, options } = machine({ auth: { token: "${CLAW_TOKEN}" } });
   options.env.CLAW_TOKEN = TOKEN;

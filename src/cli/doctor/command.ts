@@ -9,6 +9,7 @@ import { runningGateway, SERVICE_STATE, stateOf } from "../../gateway-client/end
 import { callOperatorApi } from "../../gateway-client/operator-api.ts";
 import type { StateDirectory } from "../../storage/state-directory.ts";
 import { findOpenClaw } from "../init/openclaw.ts";
+import { quoted } from "../init/plan.ts";
 import { type OutputFlags, print } from "../output.ts";
 import { optionsFrom, type ServeFlags } from "../serve.ts";
 import { checkFrontDoor } from "./front-door.ts";
@@ -23,23 +24,23 @@ export async function doctor({ publicUrl, json, ...flags }: Flags, isWhatIf: boo
   const state = stateOf(flags);
   const running = runningGateway(state);
   const remote = { stateDir: state.path };
-  const base = flags.config === undefined && flags.upstream === undefined ? running?.started : undefined;
-  const { path, findings } =
-    running && !isWhatIf
-      ? await callOperatorApi<Examination>(remote, "doctor", {})
-      : running || isWhatIf
-        ? await examine({ ...base, ...optionsFrom(flags), ...remote })
-        : await examineStopped(flags, state);
+  const base = flags.upstream === undefined ? running?.started : undefined;
+  const asksProcess = running !== undefined && !isWhatIf && flags.config === undefined;
+  const { path, findings, publicNames } = asksProcess
+    ? await callOperatorApi<Examination>(remote, "doctor", {})
+    : running || isWhatIf
+      ? await examine({ ...base, ...optionsFrom(flags), ...remote })
+      : await examineStopped(flags, state);
   const frontDoor =
     publicUrl === undefined
       ? []
       : running
-        ? await checkFrontDoor(publicUrl, remote, running.started)
+        ? await checkFrontDoor(publicUrl, remote, running.started, publicNames)
         : [warn(`${publicUrl} was not checked`, "start gatewarden first")];
 
   const sorted = ORDER.flatMap((level) => [...findings, ...frontDoor].filter((each) => each.level === level));
   if (json) print({ json }, { path, findings: sorted }, () => []);
-  else process.stdout.write(describe(path, sorted, running !== undefined && !isWhatIf));
+  else process.stdout.write(describe(path, sorted, asksProcess));
   if (sorted[0]?.level === "fail") process.exitCode = 1;
 }
 
@@ -47,14 +48,19 @@ export async function doctor({ publicUrl, json, ...flags }: Flags, isWhatIf: boo
 async function examineStopped(flags: ServeFlags, state: StateDirectory): Promise<Examination> {
   const options = { ...optionsFrom(flags), stateDir: state.path };
   const own = locateConfig(flags.config, process.env, state, "gateway");
-  const isGateway = flags.upstream === undefined && own.path === state.file("openclaw.json") && !own.isNew;
+  // A file that is named may be a gateway's own, unless it lies in OpenClaw's directory.
+  const isOwnFile =
+    flags.config === undefined
+      ? own.path === state.file("openclaw.json") && !own.isNew
+      : !own.path.includes("/.openclaw");
+  const isGateway = flags.upstream === undefined && isOwnFile;
   const openClaw = isGateway ? undefined : findOpenClaw(flags.config);
   if (!openClaw) return examine(options);
   const upstream = flags.upstream ?? `ws://127.0.0.1:${openClaw.settings.port}`;
   const { path, findings } = await examine({ ...options, config: openClaw.path, upstream });
   const start = existsSync(SERVICE_STATE)
     ? "run: sudo systemctl start gatewarden; if it stops again, see: journalctl -u gatewarden"
-    : `run gatewarden init, or try it with: gatewarden serve --upstream ${upstream} --trusted-proxy 127.0.0.1`;
+    : `run gatewarden init, or try it with: gatewarden serve --upstream ${upstream} --config ${quoted(openClaw.path)} --trusted-proxy 127.0.0.1`;
   return { path, findings: [fail("the shield is not running", start), ...findings] };
 }
 

@@ -2,6 +2,7 @@
 import { type IncomingMessage, type OutgoingHttpHeaders, request as overHttp } from "node:http";
 import { request as overHttps } from "node:https";
 import { messageOf } from "../../common/text.ts";
+import type { Examination } from "../../gateway/doctor/examine.ts";
 import { type Finding, fail, ok, warn } from "../../gateway/doctor/finding.ts";
 import { FRONT_DOOR_PATH, type Sighting } from "../../gateway/edge/front-door.ts";
 import type { RemoteOptions } from "../../gateway-client/endpoint.ts";
@@ -32,7 +33,12 @@ interface Visit {
   readonly sighting: Sighting | undefined;
 }
 
-export async function checkFrontDoor(publicUrl: string, remote: RemoteOptions, started: Started): Promise<Finding[]> {
+export async function checkFrontDoor(
+  publicUrl: string,
+  remote: RemoteOptions,
+  started: Started,
+  publicNames: Examination["publicNames"] = {},
+): Promise<Finding[]> {
   const url = parsePublicUrl(publicUrl);
   async function visit(headers: OutgoingHttpHeaders): Promise<Visit> {
     const { ticket } = await callOperatorApi<{ ticket: string }>(remote, "front-door", {});
@@ -45,17 +51,22 @@ export async function checkFrontDoor(publicUrl: string, remote: RemoteOptions, s
     const plain = await visit({});
     if (!plain.sighting) {
       const what = `${url.origin} answered HTTP ${plain.status}, but the request did not pass through gatewarden`;
-      return [fail(what, `point your proxy at port ${started.port}, and reload it`)];
+      const isStopped = [301, 302, 303, 307, 308, 401, 403].includes(plain.status ?? 0);
+      const otherwise = isStopped ? `; if it has a login or a redirect of its own, let ${FRONT_DOOR_PATH} through` : "";
+      return [fail(what, `point your proxy at port ${started.port}, and reload it${otherwise}`)];
     }
+    // An empty setting has been reported already.
+    const forOtherNames = Object.entries(publicNames).filter(
+      ([, names]) => names.length > 0 && !names.some((name) => URL.parse(name)?.host === url.host),
+    );
     return [
       url.protocol === "https:" || isLoopbackHost(url.host) || isPrivateHost(url.hostname)
         ? ok(`${url.origin} leads here`)
         : fail(`${url.origin} leads here without TLS`, "serve it over https only"),
       attributionOf(plain, plain.sighting, started.upstream ? "--trusted-proxy" : "gateway.trustedProxies"),
       forgeryOf(await visit(FORGERY)),
-      (await visit(UPGRADE)).sighting?.isUpgrade
-        ? ok("WebSocket upgrades get through")
-        : fail("the proxy drops WebSocket upgrades", "pass on Upgrade and Connection, as deploy/nginx.conf does"),
+      upgradeOf(await visit(UPGRADE), plain.sighting),
+      ...forOtherNames.map(([setting]) => warn(`${setting} is for another name`, `put ${url.origin} in it`)),
     ];
   } catch (error) {
     return [
@@ -98,11 +109,21 @@ function attributionOf({ ownAddress, ownPort }: Visit, sighting: Sighting, setti
 }
 
 function forgeryOf({ ownAddress, sighting }: Visit): Finding {
+  if (!sighting)
+    return warn("a request with a forged address was stopped on its way", "nothing, if your proxy refuses those");
   // A proxy that appends has done its part. Only a client on loopback is then skipped, as if it were one more proxy.
-  const isAppended = sighting?.forwardedFor?.endsWith(ownAddress);
-  return sighting?.client === FORGED && !isAppended
+  const isAppended = sighting.forwardedFor?.endsWith(ownAddress);
+  return sighting.client === FORGED && !isAppended
     ? fail("a forged X-Forwarded-For is believed, so a guesser can be anyone", "make the proxy overwrite that header")
     : ok("a forged address is not believed");
+}
+
+function upgradeOf({ sighting }: Visit, plain: Sighting): Finding {
+  if (!sighting?.isUpgrade)
+    return fail("the proxy drops WebSocket upgrades", "pass on Upgrade and Connection, as deploy/nginx.conf does");
+  return plain.forwardedFor !== undefined && sighting.forwardedFor === undefined
+    ? fail("the proxy does not say who its WebSocket clients are", "make it set X-Forwarded-For for upgrades too")
+    : ok("WebSocket upgrades get through");
 }
 
 function parsePublicUrl(text: string): URL {

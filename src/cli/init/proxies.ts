@@ -1,3 +1,4 @@
+import { childOf } from "../../config/document.ts";
 import type { Plan, ProxyName } from "./plan.ts";
 
 interface ProxySteps {
@@ -19,6 +20,12 @@ const repoint = ({ port, openClaw }: Plan, file: string) =>
   `sudo sed -i s/127.0.0.1:${port}/127.0.0.1:${openClaw.settings.port}/ ${file}`;
 const onlySite = ({ domain }: Plan) => `${domain} must lead to this machine, and any other site for it must go.`;
 
+/** An OpenClaw that is on the internet through Funnel stays there. */
+function tailscaleTo({ openClaw }: Plan, port: number): string {
+  const isFunnel = childOf(childOf(openClaw.tree.gateway, "tailscale"), "mode") === "funnel";
+  return `sudo tailscale ${isFunnel ? "funnel" : "serve"} --bg --https=443 http://127.0.0.1:${port}`;
+}
+
 export const PROXY_STEPS: Record<ProxyName, ProxySteps> = {
   caddy: {
     files: ["Caddyfile"],
@@ -32,7 +39,8 @@ export const PROXY_STEPS: Record<ProxyName, ProxySteps> = {
   },
   nginx: {
     files: ["nginx.conf"],
-    note: onlySite,
+    note: (plan) =>
+      `${onlySite(plan)} It needs certbot with its nginx plugin, or your own certificate's paths in nginx.conf.`,
     setUp: ({ domain }, path) => [
       `sudo test -d /etc/letsencrypt/live/${domain} || sudo certbot certonly --nginx -d ${domain}`,
       `sudo install -m 644 ${path("nginx.conf")} ${NGINX_SITE}`,
@@ -43,7 +51,7 @@ export const PROXY_STEPS: Record<ProxyName, ProxySteps> = {
   cloudflared: {
     files: ["cloudflared.yml"],
     note: ({ domain, port }) =>
-      `${domain} must be in a zone of yours at Cloudflare. If you have a tunnel, only point it at http://127.0.0.1:${port}.`,
+      `${domain} must be in a zone of yours at Cloudflare. If you have a tunnel already, skip these commands, and point it at http://127.0.0.1:${port}.`,
     setUp: ({ domain }, path) => [
       "sudo -H cloudflared tunnel login",
       `sudo install -D -b -m 644 ${path("cloudflared.yml")} ${TUNNEL}`,
@@ -56,7 +64,7 @@ export const PROXY_STEPS: Record<ProxyName, ProxySteps> = {
   tailscale: {
     files: [],
     note: ({ domain }) => `${domain} must be this machine's name in your tailnet, with HTTPS switched on.`,
-    setUp: ({ port }) => [`sudo tailscale serve --bg --https=443 http://127.0.0.1:${port}`],
-    wayBack: ({ openClaw }) => [`sudo tailscale serve --bg --https=443 http://127.0.0.1:${openClaw.settings.port}`],
+    setUp: (plan) => [tailscaleTo(plan, plan.port)],
+    wayBack: (plan) => [tailscaleTo(plan, plan.openClaw.settings.port)],
   },
 };

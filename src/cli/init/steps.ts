@@ -1,4 +1,5 @@
 // What `init` prints: the commands that remain, and the way back.
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { childOf } from "../../config/document.ts";
 import { isTrustedBy } from "../../gateway/doctor/placement.ts";
@@ -6,6 +7,9 @@ import { PAIRING_URL } from "../../gateway/doctor/shield-checks.ts";
 import { isLoopbackHost } from "../../identity/origin.ts";
 import { type Plan, quoted } from "./plan.ts";
 import { PROXY_STEPS } from "./proxies.ts";
+
+const ENVIRONMENT = "/etc/gatewarden.env";
+const CARRY_OVER = ` This replaces ${ENVIRONMENT}, so first copy what you have added there into gatewarden.env.`;
 
 /** A setting of OpenClaw's that must change. */
 interface Change {
@@ -24,8 +28,8 @@ export function stepsOf(plan: Plan, names: readonly string[]): string[] {
   const where = placement.kind === "container" ? "in its container" : `as ${openClaw.user}`;
   const steps = [
     changes.length > 0 && step(`Tell OpenClaw, ${where}:`, openClawCommands(changes)),
-    step(`Start the shield.${secretsNote(plan)}`, [
-      `sudo install -b -m 600 ${path("gatewarden.env")} /etc/gatewarden.env`,
+    step(`Start the shield.${secretsNote(plan)}${existsSync(ENVIRONMENT) ? CARRY_OVER : ""}`, [
+      `sudo install -b -m 600 ${path("gatewarden.env")} ${ENVIRONMENT}`,
       `sudo install -b -m 644 ${path("gatewarden.service")} /etc/systemd/system/gatewarden.service`,
       "sudo systemctl daemon-reload && sudo systemctl enable gatewarden && sudo systemctl restart gatewarden",
     ]),

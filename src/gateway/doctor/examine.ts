@@ -10,11 +10,13 @@ import { settingsSourceFor } from "../settings-source.ts";
 import { parseUpstream } from "../shield/upstream.ts";
 import { checkBind, checkGuesses, checkModes, checkOrigins, checkRanges, checkSecrets } from "./config-checks.ts";
 import { type Finding, warn } from "./finding.ts";
-import { checkPair } from "./shield-checks.ts";
+import { checkPair, PAIRING_URL } from "./shield-checks.ts";
 
 export interface Examination {
   readonly path: string;
   readonly findings: readonly Finding[];
+  /** For a shield: what each of OpenClaw's settings that must hold the public name holds now. */
+  readonly publicNames?: Readonly<Record<string, readonly string[]>>;
 }
 
 /** Checks the set-up that `serve` has, or would have, with these options and this environment. It writes nothing. */
@@ -52,5 +54,9 @@ export async function examine(options: GatewayOptions): Promise<Examination> {
     ...checkGuesses(settings, Boolean(options.strict && !options.observe)),
     ...(upstream === undefined ? [] : await checkPair(parseUpstream(upstream), settings, written, tree)),
   ];
-  return { path, findings };
+  const publicNames = {
+    "gateway.controlUi.allowedOrigins": written.origins.allowedOrigins,
+    [PAIRING_URL]: written.publicUrl === undefined ? [] : [written.publicUrl],
+  };
+  return { path, findings, ...(role === "shield" && { publicNames }) };
 }

@@ -32,7 +32,7 @@ export async function checkPair(upstream: URL, ours: Settings, theirs: Settings,
         ours.port === Number(upstream.port) + 1 &&
         fail(`port ${ours.port} is OpenClaw's sandbox port`, "give the shield another --port"),
     ],
-    "the upstream can be reached only through the shield",
+    "the upstream's own settings open no way around the shield",
   );
   const publicName = orElse(
     [

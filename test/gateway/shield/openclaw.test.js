@@ -323,6 +323,6 @@ describe.skipIf(!OPENCLAW)("OpenClaw", { timeout: 120_000 }, () => {
       })
       .toBe(true);
     expect([...codes]).toEqual(["startup-sidecars", "ok"]);
-    expect(shield.events).toEqual([]);
+    expect(shield.events.map(({ type }) => type)).toEqual(["outage", "outage", "login"]);
   });
 });
