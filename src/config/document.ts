@@ -127,3 +127,8 @@ function isInside(directory: string, path: string): boolean {
   const way = relative(directory, path);
   return way.split(sep)[0] !== ".." && !isAbsolute(way);
 }
+
+/** What is written for a setting such as `gateway.tailscale.mode`. */
+export function settingIn(tree: Tree, setting: string): unknown {
+  return setting.split(".").reduce<unknown>(childOf, tree);
+}

@@ -1,4 +1,4 @@
-import { childOf } from "../../config/document.ts";
+import { settingIn } from "../../config/document.ts";
 import type { Plan, ProxyName } from "./plan.ts";
 
 interface ProxySteps {
@@ -22,7 +22,7 @@ const onlySite = ({ domain }: Plan) => `${domain} must lead to this machine, and
 
 /** An OpenClaw that is on the internet through Funnel stays there. */
 function tailscaleTo({ openClaw }: Plan, port: number): string {
-  const isFunnel = childOf(childOf(openClaw.tree.gateway, "tailscale"), "mode") === "funnel";
+  const isFunnel = settingIn(openClaw.tree, "gateway.tailscale.mode") === "funnel";
   return `sudo tailscale ${isFunnel ? "funnel" : "serve"} --bg --https=443 http://127.0.0.1:${port}`;
 }
 

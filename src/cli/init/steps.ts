@@ -1,7 +1,7 @@
 // What `init` prints: the commands that remain, and the way back.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { childOf } from "../../config/document.ts";
+import { settingIn } from "../../config/document.ts";
 import { isTrustedBy } from "../../gateway/doctor/placement.ts";
 import { PAIRING_URL } from "../../gateway/doctor/shield-checks.ts";
 import { isLoopbackHost } from "../../identity/origin.ts";
@@ -61,7 +61,7 @@ function secretsNote({ openClaw }: Plan): string {
 
 function changesOf({ openClaw: { tree, settings }, placement, domain }: Plan): Change[] {
   const origin = `https://${domain}`;
-  const written = (setting: string) => setting.split(".").reduce<unknown>(childOf, tree);
+  const written = (setting: string) => settingIn(tree, setting);
   const replace = (setting: string, value: string) => ({ setting, value, before: written(setting) });
   const ensure = (setting: string, value: string) => written(setting) !== value && { setting, value };
   const extend = (setting: string, more: readonly string[]) => ({

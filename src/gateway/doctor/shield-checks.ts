@@ -1,4 +1,4 @@
-import { childOf, type Tree } from "../../config/document.ts";
+import { settingIn, type Tree } from "../../config/document.ts";
 import type { Settings } from "../../config/settings.ts";
 import { GatewayConnection } from "../../gateway-client/connection.ts";
 import type { Endpoint } from "../../gateway-client/endpoint.ts";
@@ -18,7 +18,7 @@ const AS_REMOTE_CLIENT = { "X-Forwarded-For": "203.0.113.1" };
 /** The shield and its upstream as a pair. `theirs` is what the upstream's own file says. */
 export async function checkPair(upstream: URL, ours: Settings, theirs: Settings, tree: Tree): Promise<Finding[]> {
   const isReachableFromOutside = ours.trust.trustedProxies.length > 0 || !ours.hosts.every(isLoopbackHost);
-  const tailscale = childOf(childOf(tree.gateway, "tailscale"), "mode");
+  const tailscale = settingIn(tree, "gateway.tailscale.mode");
   const where = await placementOf(upstream, theirs);
   const placement = orElse(
     [
@@ -41,7 +41,7 @@ export async function checkPair(upstream: URL, ours: Settings, theirs: Settings,
           "under a public name the Control UI will be refused",
           "add https://<your name> to gateway.controlUi.allowedOrigins",
         ),
-      PAIRING_URL.split(".").reduce<unknown>(childOf, tree) === undefined &&
+      settingIn(tree, PAIRING_URL) === undefined &&
         warn("setup codes will not point at your public name", `set ${PAIRING_URL} to https://<your name>`),
     ],
     "the settings that a public name needs are there",
