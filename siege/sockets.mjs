@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { connect as connectTcp } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { atEnd } from "../harness/cleanup.js";
-import { atOnce, connect, connectParams, newDevice, Socket, TOKEN, times } from "../harness/clients.js";
+import { atOnce, connect, connectParams, newDevice, Socket, TOKEN, times, tryConnect } from "../harness/clients.js";
 import { hookRequest, httpLoad } from "../harness/load.js";
 import { cpuEach } from "../harness/measured.js";
 import { waitFor } from "../harness/programs.js";
@@ -49,6 +49,11 @@ export async function bigInput(scale) {
       Object.values(await httpLoad(port, next, { count, ms: 20_000, sockets: 4 })).reduce((a, b) => a + b),
     );
   const [origins, chains] = [await cost(withOrigin), await cost(withChain)];
+  const startedAt = performance.now();
+  const client = { platform: `a${" ".repeat(60_000)}b` };
+  const device = newDevice();
+  for (let connects = 0; connects < 5; connects++) await tryConnect(gateway.port, { token: TOKEN, device, client });
+  assert.ok(performance.now() - startedAt < 2000, "a platform of 60,000 spaces costs no more than its length");
   const held = await gateway.liveBytes();
   assert.ok(held < 64 * 2 ** 20, "long keys are not kept whole");
   return `16 KB origins ${origins.toFixed(0)} µs, 16 KB chains ${chains.toFixed(0)} µs; ${megabytes(held)} held; ${await gateway.lift()}`;

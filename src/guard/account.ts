@@ -19,10 +19,13 @@ const LONGEST_IN_EVENTS = 256;
 const DIGEST_LENGTH = 22;
 /** Spaces, invisible characters, and the accents that a database's collation may ignore. */
 const FOLDED_AWAY = /[\s\p{Cc}\p{Default_Ignorable_Code_Point}]|[\u0300-\u036f]/gu;
+/** Normalizing sorts each run of combining marks, at the square of its length. No real name has a run this long. */
+const RUN_OF_MARKS = /[\p{M}\uff9e\uff9f]{30}/gu;
 
 export function accountNamed(text: string, check = ""): Account {
+  const inShortRuns = text.replace(RUN_OF_MARKS, "$& ");
   // Lower case first, so that "ẞ", "ß" and "ss" meet.
-  const folded = text.normalize("NFKD").toLowerCase().toUpperCase().replace(FOLDED_AWAY, "");
+  const folded = inShortRuns.normalize("NFKD").toLowerCase().toUpperCase().replace(FOLDED_AWAY, "");
   return {
     text: text.slice(0, LONGEST_IN_EVENTS),
     folded: shortDigest(folded),

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { atOnce, tally, times } from "../../harness/clients.js";
 import { settle } from "../../harness/clock.js";
 import { statusesOf, statusOf, wardenWithLogins } from "../../harness/warden.js";
@@ -205,3 +205,20 @@ test.each([
   [{ onRefusal: "json" }, "onRefusal must be a function"],
   [{ redis: "redis://127.0.0.1" }, "what connectRedis resolved to"],
 ])("the options %j are refused", (options, message) => expect(() => wardenWithLogins(options)).toThrow(message));
+
+test.each(["\u0301\u0316", "\uff9e\u0301", "\u0f73\u{1d165}"])(
+  "a long run of the marks %j is never normalized whole, which would cost the square of its length",
+  async (marks) => {
+    const normalize = vi.spyOn(String.prototype, "normalize");
+    await statusOf(wardenWithLogins().password, { user: `a${marks.repeat(25_000)}` });
+    const pieces = normalize.mock.contexts.flatMap((text) => text.split(" "));
+    normalize.mockRestore();
+    expect(Math.max(...pieces.map((piece) => [...piece].length))).toBe(31);
+  },
+);
+
+test("a name that is padded with marks is still that name", async () => {
+  const { password } = wardenWithLogins();
+  await lockAccount(password, "alice");
+  expect(await logIn(password, `a${"\u0301\u0316".repeat(1000)}lice`, HOME)).toBe(429);
+});

@@ -80,7 +80,8 @@ export function approvalNeeded(
 
 /** The platform without its version, so that a system update is not a new identity. */
 export function kindOf({ platform, deviceFamily }: Profile): string {
-  return `${normalizeMetadata(platform).replace(/\s+\d[\d.]*$/, "")}|${normalizeMetadata(deviceFamily)}`;
+  const withoutVersion = normalizeMetadata(platform).replace(/\s\d[\d.]*$/, "");
+  return `${withoutVersion.trimEnd()}|${normalizeMetadata(deviceFamily)}`;
 }
 
 /** The device with a role approved. A token in force stays the same; a revoked one's scopes do not come back. */
