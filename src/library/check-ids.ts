@@ -1,6 +1,5 @@
-import { scryptSync } from "node:crypto";
 import { shortDigest } from "../guard/account.ts";
-import { newToken } from "../guard/secret.ts";
+import { fingerprint, newToken } from "../guard/secret.ts";
 import { type Key, textKey } from "../limits/key.ts";
 
 /** What judges a credential: a fixed token, or a function. */
@@ -27,9 +26,8 @@ export class CheckIds {
 
   of(judge: Judge, name: string | undefined): CheckId {
     if (name !== undefined) return idOf(`name:${name}`);
-    // A slow hash, because Redis must hold nothing that guesses at the token could be tested against quickly.
-    if (typeof judge === "string")
-      return idOf(this.#isShared ? scryptSync(judge, "gatewarden", 16).toString("base64url") : judge);
+    // Only this process can make this id. One that all could make would let a reader of Redis test guesses at the token.
+    if (typeof judge === "string") return idOf(fingerprint(judge));
     const id = this.#byFunction.get(judge) ?? this.#newId(judge.toString());
     this.#byFunction.set(judge, id);
     return id;

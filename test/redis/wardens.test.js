@@ -1,6 +1,6 @@
 // Wardens on one Redis behave as they do in memory. Each connection plays a process.
 
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { atEnd } from "../../harness/cleanup.js";
 import { tally, times } from "../../harness/clients.js";
 import { REDIS, startRedis } from "../../harness/redis.js";
@@ -16,6 +16,7 @@ const CHECKS = {
     { account, verify: (req) => req.headers.authorization === "Bearer code" },
   ],
   "fixed tokens": () => [{ token: "password" }, { token: "code" }],
+  "named tokens": () => ["password", "code"].map((token) => ({ token, name: `${token.length} letters` })),
   "verifiers from one factory": () =>
     ["password", "code"].map((right) => ({
       account,
@@ -64,7 +65,7 @@ describe.skipIf(!REDIS)("Redis: wardens", () => {
     },
   );
 
-  test.each(["verifiers", "fixed tokens"])(
+  test.each(["verifiers", "named tokens"])(
     "with two %s clear typing mistakes made in another process",
     async (name) => {
       const { server, connections } = await processes(2);
@@ -95,6 +96,23 @@ describe.skipIf(!REDIS)("Redis: wardens", () => {
     await expect.poll(() => statusOf(two.password, { ...owner, peer: "192.0.2.1" })).toBe(200);
     await lockAccount();
     await expect.poll(() => statusOf(two.password, owner)).toBe(429);
+  });
+
+  test("store nothing by which a fixed token could be recognised", async () => {
+    const { server, connections } = await processes(2);
+    for (const redis of connections) {
+      vi.resetModules();
+      const inNewProcess = await import("../../src/library/adapters/express.ts");
+      await call(inNewProcess.createWarden({ redis }).login({ token: "hunter2" }), "wrong");
+    }
+    const failures = await server.command(
+      "HGET",
+      "gatewarden:v2:{gatewarden}:shared-secret:client:young",
+      "203.0.113.5",
+    );
+    // Each failure ends with the ten characters that say which check it was at.
+    expect(failures.length).toBeGreaterThan(20);
+    expect(failures.split(failures.slice(-10))).toHaveLength(2);
   });
 
   test("ask for a name where two could be confused", async () => {
