@@ -34,7 +34,7 @@ export async function openPage(browser, { url }, { hash = "", ...options } = {})
     page,
     list,
     search: page.getByRole("searchbox"),
-    secret: page.getByLabel("Gateway token or password"),
+    secret: page.getByLabel("Operator token"),
     dialog: page.locator("dialog[open]").last(),
     alert: page.getByRole("alert").last(),
     button: (name) => page.getByRole("button", { name, exact: true }).last(),

@@ -198,6 +198,11 @@ export function clientsOf(port) {
     api: async (action, body = {}, options) =>
       (await http(port(), `/gatewarden/api/${action}`, { bearer: TOKEN, body, ...options })).json,
     lock: (options) => times(10, (index) => tryConnect(port(), { token: `wrong-${index}`, ...options })),
+    /** Starts strict mode's lock on everyone. */
+    lockEveryone() {
+      const guess = (index) => ({ from: `198.18.${index >> 8}.${index & 255}`, bearer: "wrong" });
+      return times(1000, (index) => this.rpc("health", {}, guess(index)));
+    },
     /** A device that is paired from loopback, and its token. */
     async paired(options) {
       const device = newDevice();

@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { createGateway } from "../src/gateway/index.ts";
@@ -50,9 +50,10 @@ export async function startGateway({
     standStill();
   };
   const cli = (...args) => run(process.execPath, [CLI, ...args, "--state-dir", stateDir]);
+  const operatorToken = readFileSync(join(stateDir, "operator-token"), "utf8").trim();
   return Object.assign(
     gateway,
     clientsOf(() => gateway.port),
-    { clock, events, logs, hooks, directory, stateDir, edit, standStill, cli },
+    { operatorToken, clock, events, logs, hooks, directory, stateDir, edit, standStill, cli },
   );
 }

@@ -22,6 +22,7 @@ export async function startShield(upstreamPort, options) {
     hook: 0,
     http: 1,
     rpc: 2,
+    api: 2,
   })) {
     const plain = shield[name];
     shield[name] = (...args) =>
@@ -40,6 +41,18 @@ export async function startShield(upstreamPort, options) {
 /** A shield before one of our own gateways, which reads that gateway's config file. */
 export const shieldBefore = (upstream, options) =>
   startShield(upstream.port, { sharedConfig: upstream.configPath, ...options });
+
+/** For `describe.each`: each starts the thing to test, as `gateway`, and the gateway that serves its methods. */
+export const GATEWAY_AND_SHIELD = [
+  ["a gateway", (options) => startGateway(options).then((gateway) => ({ gateway, upstream: gateway }))],
+  [
+    "a shield",
+    async ({ config, ...options } = {}) => {
+      const upstream = await startGateway({ config });
+      return { upstream, gateway: await shieldBefore(upstream, options) };
+    },
+  ],
+];
 
 /** Stands before a port and counts what reaches it. `mode` can cut it off ("down") or make it hang ("frozen"). */
 export async function startTap(port) {

@@ -44,17 +44,16 @@ export async function manyBans(scale) {
 function fillHistory(directory) {
   mkdirSync(directory);
   let index = 0;
-  const row = () => [ipv4(index++), 0, 1, 0, ["webhook", "hooks"]];
-  const step = (at) => ({ at, failures: 9999, refusals: 0, locks: 0, rows: Array.from({ length: 8 }, row) });
+  const client = (at) => ({ at, client: ipv4(index++), scope: "webhook", route: "hooks", failures: 1 });
   const login = (at) => ({
     at,
     event: { type: "login", by: "secret", isNew: true, address: ipv4(index++), route: "rpc" },
   });
   for (let day = 1; day <= 30; day++) {
     const midnight = Date.now() - (Date.now() % DAY_MS) - day * DAY_MS;
-    let lines = '{"version":1}';
-    for (let at = midnight; lines.length < 1_590_000; at += 10_000)
-      lines += `\n${JSON.stringify(lines.length < 900_000 ? step(at) : login(at))}`;
+    let lines = '{"version":2}';
+    for (let at = midnight; lines.length < 1_590_000; at += 5000)
+      lines += `\n${JSON.stringify(lines.length < 1_000_000 ? client(at) : login(at))}`;
     writeFileSync(join(directory, `${new Date(midnight).toISOString().slice(0, 10)}.jsonl`), lines);
   }
 }

@@ -6,7 +6,7 @@ const guard = new Guard();
 if (process.argv[2] === "listening")
   for (const listener of [
     new EventLog(() => {}, guard.clock),
-    new History(process.argv[3], guard.clock, console.error),
+    new History(process.argv[3], { clock: guard.clock, log: console.error }),
     new Metrics(),
   ])
     guard.reporter.listen((event) => listener.record(event));

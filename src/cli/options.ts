@@ -60,6 +60,6 @@ export function withRemoteOptions(command: Command): Command {
   return command
     .addOption(stateDir())
     .addOption(value("--url <url>", "a gateway elsewhere (default: the one running on this machine)"))
-    .addOption(value("--token <secret>", "its token or password"))
-    .addOption(value("--token-file <file>", "a file that holds its token or password").conflicts("token"));
+    .addOption(value("--token <secret>", "its operator token; for acp and devices, its token or password"))
+    .addOption(value("--token-file <file>", "a file that holds that").conflicts("token"));
 }

@@ -42,7 +42,7 @@ export function createProgram(): Command {
     .option("--page <n>", "which page to show", wholeNumber(1, 1e9), 1)
     .option("--limit <n>", "entries of each list on a page", wholeNumber(1, 1000), 50)
     .action(async (flags) => (await operate()).status(flags));
-  reporting(program, "explain <client>", "tell why an address or an origin is or is not limited").action(
+  reporting(program, "explain <client>", "tell why an address, a range or an origin is or is not limited").action(
     async (client, flags) => (await operate()).explain(client, flags),
   );
   reporting(program, "unlock [client]", "lift the limits on an address, a range or an origin")
@@ -52,16 +52,18 @@ export function createProgram(): Command {
     .option("--since <time>", "how far back, up to 30d", "24h")
     .action(async (client, flags) => (await operate()).history(client, flags));
   const listing = (name: AccessAction, description: string) =>
-    reporting(program, `${name} <client...>`, description).action(async (clients, flags) =>
-      (await operate()).changeAccess(name, clients, flags),
+    reporting(program, `${name} ${name.endsWith("ban") ? "[client...]" : "<client...>"}`, description).action(
+      async (clients, flags) => (await operate()).changeAccess(name, clients, flags),
     );
   const withTerms = (command: Command) =>
     command
       .option("--for <time>", "for how long, such as 12h or 7d (default: for good)")
       .option("--reason <text>", "a note for yourself")
-      .option("--yes", "confirm a wide range");
-  withTerms(listing("ban", "refuse addresses or ranges altogether, and close their connections"));
-  listing("unban", "lift bans");
+      .option("--yes", "confirm a wide range, or a ban on an allowed or known address");
+  withTerms(listing("ban", "refuse addresses or ranges altogether, and close their connections"))
+    .option("--from <file>", "ban what a blocklist holds, in place of what it held before")
+    .option("--source <name>", "the list or program that these bans are from (default: the file's name, or none)");
+  listing("unban", "lift bans").option("--source <name>", "lift this source's ban, or with no client all of its bans");
   withTerms(listing("allow", "never lock addresses or ranges for failed authentication"));
   listing("disallow", "end allowances");
   reporting(program, "open", "print a link that signs in to the page, once and within a minute").action(async (flags) =>

@@ -1,13 +1,14 @@
 // `status` and `history`, as a terminal shows them.
 import type { AccessEntry, HistoryReport, Paged, Status } from "../gateway/operator/reports.ts";
-import { causeLine, eventLine } from "../gateway/operator/sentences.ts";
-import { count, duration, limitName, moment, plural } from "../gateway/operator/wording.ts";
+import { causeLine, droppedLine, eventLine, mayBeTheft } from "../gateway/operator/sentences.ts";
+import { count, duration, limitName, moment, plural, senderName } from "../gateway/operator/wording.ts";
 import { section } from "./output.ts";
 
 const titled = (title: string, total: number) => (total > 0 ? `${title} (${count(total)})` : title);
 
 export function statusLines(report: Status): string[] {
-  const { locks, nearLocks, bans, allowances, writeBuckets, upstream, restartInMs, page, pages } = report;
+  const { locks, nearLocks, formerSecrets, bans, allowances, writeBuckets, upstream, restartInMs, page, pages } =
+    report;
   if (page > pages) throw new Error(`there is no page ${page}; the last is ${pages}`);
   const inUse = report.tables.filter(({ size }) => size > 0);
   return [
@@ -29,6 +30,11 @@ export function statusLines(report: Status): string[] {
       titled("Near a lock", nearLocks.total),
       ["CLIENT", "LIMIT", "FAILURES"],
       nearLocks.entries.map((near) => [near.key, limitName(near), `${near.failures}/${near.maxAttempts}`]),
+    ),
+    ...section(
+      titled("Sending a former secret", formerSecrets.total),
+      ["CLIENT", "SENT BY", "TIMES", "LAST"],
+      formerSecrets.entries.map((each) => [each.client, senderName(each), count(each.count), moment(each.lastAt)]),
     ),
     ...accessSection("Bans", bans),
     ...accessSection("Allowances", allowances),
@@ -58,11 +64,16 @@ export function statusLines(report: Status): string[] {
 }
 
 function accessSection(title: string, { total, entries }: Paged<AccessEntry>): string[] {
-  const rows = entries.map(({ target, until, reason }) => [target, until ? moment(until) : "for good", reason ?? ""]);
-  return section(titled(title, total), ["CLIENT", "UNTIL", "REASON"], rows);
+  const rows = entries.map(({ target, until, source, reason }) => [
+    target,
+    until ? moment(until) : "for good",
+    source ?? "by hand",
+    reason ?? "",
+  ]);
+  return section(titled(title, total), ["CLIENT", "UNTIL", "SOURCE", "REASON"], rows);
 }
 
-export function historyLines({ client, from, totals, worst, causes, events }: HistoryReport): string[] {
+export function historyLines({ client, from, totals, worst, causes, events, droppedEvents }: HistoryReport): string[] {
   // A client's locks are counted from the events, some of which a flood leaves out.
   const locks = client === null || totals.locks > 0 ? `${plural(totals.locks, "lock")}, ` : "";
   const left = events.total - events.entries.length;
@@ -77,8 +88,9 @@ export function historyLines({ client, from, totals, worst, causes, events }: Hi
     ...section(
       "Events",
       ["WHEN", "WHAT"],
-      events.entries.map((event) => [moment(event.time), eventLine(event)]),
+      events.entries.map((event) => [moment(event.time), (mayBeTheft(event) ? "! " : "") + eventLine(event)]),
     ),
     ...(left > 0 ? [`${plural(left, "lesser event")} left out; name a client or a shorter time to see them.`] : []),
+    ...(droppedEvents > 0 ? [droppedLine(droppedEvents)] : []),
   ];
 }

@@ -38,7 +38,8 @@ export async function callOperatorApi<Result>(options: RemoteOptions, action: st
   });
   const body = parseJson(await response.text());
   if (response.ok && body !== undefined) return body as Result;
-  if (response.status === 401) throw new Error("the gateway refused the secret; give it with --token or --token-file");
+  if (response.status === 401)
+    throw new Error("the gateway refused the token; give its operator-token with --token or --token-file");
   const waitMs = retryAfterMs(response);
   const message =
     Object(Object(body).error).message ?? `${url.host} answered HTTP ${response.status}; is it gatewarden?`;

@@ -1,5 +1,6 @@
 import { neverThrowing } from "../common/callbacks.ts";
 import { systemClock } from "../common/clock.ts";
+import type { Log } from "../common/log.ts";
 import { messageOf } from "../common/text.ts";
 import type { ConfigFile } from "../config/config-file.ts";
 import { locateConfig, writeFirstConfig } from "../config/locate.ts";
@@ -12,13 +13,14 @@ import { StateDirectory } from "../storage/state-directory.ts";
 import { unreadableConfig } from "./doctor/finding.ts";
 import type { Backend } from "./edge/backend.ts";
 import { Bans } from "./edge/bans.ts";
-import { GatewayContext, type Log } from "./edge/context.ts";
+import { GatewayContext } from "./edge/context.ts";
 import { type Control, Lifecycle } from "./edge/lifecycle.ts";
 import { Listener } from "./edge/listener.ts";
 import { Router } from "./edge/router.ts";
-import { AccessLists } from "./operator/access-lists.ts";
+import { ACCESS_FILE } from "./operator/access/entry.ts";
+import { AccessLists } from "./operator/access/lists.ts";
 import type { OperatorContext } from "./operator/context.ts";
-import { saveErrorLogger, startListeners } from "./operator/listeners.ts";
+import { startListeners } from "./operator/listeners.ts";
 import { logTo } from "./operator/log.ts";
 import { operatorRoute } from "./operator/routes.ts";
 import { SignIn } from "./operator/sign-in.ts";
@@ -94,15 +96,20 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
   let onRedisHealth = (_isUp: boolean) => {};
   const fleet = await fleetFor(options, log, (isUp) => onRedisHealth(isUp));
   onClose(() => fleet?.close());
-  const lists = new AccessLists(state.file("access.jsonl"), clock, fleet?.entries, saveErrorLogger("bans", clock, log));
-  onClose(lists.stop);
+  const lists = new AccessLists({
+    path: state.file(ACCESS_FILE),
+    exempt: parseRanges(exempt, "--exempt"),
+    shared: fleet?.entries,
+    clock,
+    log,
+  });
+  onClose(() => lists.stop());
   const strict = options.observe ? "observe" : options.strict ? "enforce" : "off";
   const guard = new Guard({
     clock,
     strict,
-    exempt: parseRanges(exempt, "--exempt"),
-    isAllowed: (address) => lists.labelOf("allow", address) !== undefined,
-    secrets: new ServedSecrets(),
+    isAllowed: (address) => lists.isAllowed(address),
+    secrets: servedSecretsIn(state, log),
     shared: fleet,
   });
   // The context gives the guard the numbers and the secret in the settings, now and at each reload.
@@ -112,10 +119,11 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
   onRedisHealth = (isUp) => guard.reporter.emit({ type: "outage", of: "Redis", isOver: isUp });
   if (fleet?.isAvailable === false) onRedisHealth(false);
 
-  const bans = new Bans((address) => lists.labelOf("ban", address), guard.reporter);
+  const bans = new Bans((address) => lists.banOn(address)?.target, guard.reporter);
   lists.onSharedChange = () => bans.closeBanned();
-  await lists.sync();
-  const signIn = new SignIn(context, metricsTokenIn(state, log));
+  await fleet?.upgrade(guard.memory);
+  await lists.sync("all");
+  const signIn = new SignIn(context, state);
 
   const onDemand: Pick<OperatorContext, "examine" | "callUpstream"> = {
     examine: async () =>
@@ -180,13 +188,14 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
   };
 }
 
-function metricsTokenIn(state: StateDirectory, log: Log): string | undefined {
-  try {
-    return state.metricsToken();
-  } catch (error) {
-    log("error", "there is no metrics token", { error: messageOf(error) });
-    return undefined;
-  }
+function servedSecretsIn({ served }: StateDirectory, log: Log): ServedSecrets {
+  return new ServedSecrets(served.read(), (content) => {
+    try {
+      served.writeSync(content);
+    } catch (error) {
+      log("error", "a change was not saved", { path: served.path, error: messageOf(error) });
+    }
+  });
 }
 
 /** Loaded on demand, like the backends: a gateway pays only for what it uses. */

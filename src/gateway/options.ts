@@ -1,8 +1,8 @@
 import { isIP } from "node:net";
 import type { Writable } from "node:stream";
 import type { Clock } from "../common/clock.ts";
+import type { Log } from "../common/log.ts";
 import type { GuardListener } from "../guard/events.ts";
-import type { Log } from "./edge/context.ts";
 import type { GatewayModule } from "./embedded/host.ts";
 
 /** The flags of `gatewarden serve`, and a few things that only code can give. */

@@ -1,10 +1,11 @@
 // Where a gateway's settings come from: its config file, with its options on top.
+
+import type { Log } from "../common/log.ts";
 import { ConfigFile } from "../config/config-file.ts";
 import { generatedSecret } from "../config/locate.ts";
 import { type Settings, withLoopback } from "../config/settings.ts";
 import { parseRanges, withBothLoopbacks } from "../identity/range.ts";
 import type { StateDirectory } from "../storage/state-directory.ts";
-import type { Log } from "./edge/context.ts";
 import type { SettingsSource } from "./edge/settings-watcher.ts";
 import type { GatewayOptions } from "./options.ts";
 

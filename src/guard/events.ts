@@ -32,27 +32,41 @@ interface AboutLock {
 
 /**
  * `observed` marks what strict mode would have done, had it been enforced. `former` marks a secret that the
- * gateway served before. No event ever holds a credential.
+ * gateway served before, and `exempt` a failure that counts towards no lock. No event ever holds a credential.
  */
 export type GuardEvent =
-  | ({ readonly type: "failure"; readonly former?: true | undefined } & AboutClient & AboutApp)
   | ({
-      /** Told when the address or the device is new, and after that at most once an hour. */
+      readonly type: "failure";
+      readonly former?: true | undefined;
+      readonly exempt?: true | undefined;
+    } & AboutClient &
+      AboutApp)
+  | ({
+      /** Told once an hour for each credential, address and route. */
       readonly type: "login";
-      readonly by: "secret" | "device";
+      readonly by: "secret" | "device" | "hook";
+      /** It deserves an alert: the secret from a new address, but for a paired device that has moved; or a new device. */
       readonly isNew: boolean;
       readonly address: string;
+      /** This gateway has not seen the credential at this address before. */
+      readonly newAddress?: true | undefined;
       /** The address is that of a tunnel, or of a proxy that named no client. */
       readonly throughProxy?: true | undefined;
       readonly route: string;
+      /** A webhook's path, as its sender gave it. */
+      readonly path?: string | undefined;
     } & AboutApp)
+  | { readonly type: "two-networks"; readonly device: string; readonly addresses: readonly string[] }
   | { readonly type: "banned"; readonly address: string; readonly ban: string }
   | {
       readonly type: "ban" | "unban" | "allow" | "disallow";
       /** The first of `count` addresses or ranges. */
       readonly target: string;
       readonly count: number;
+      readonly source?: string | undefined;
       readonly by: string;
+      /** It was not asked for on the gateway's own machine. */
+      readonly remote?: true | undefined;
       readonly reason: string | undefined;
     }
   | { readonly type: "outage"; readonly of: "upstream" | "Redis"; readonly isOver: boolean }

@@ -2,7 +2,6 @@ import { type Clock, systemClock } from "../common/clock.ts";
 import { andThen, type Eventually } from "../common/eventually.ts";
 import { type Address, formatAddress } from "../identity/address.ts";
 import type { Client } from "../identity/client.ts";
-import type { Range } from "../identity/range.ts";
 import { Budget, type BudgetNumbers } from "../limits/budget.ts";
 import type { Allowed, BudgetDecision, Refused } from "../limits/decision.ts";
 import { type Key, textKey } from "../limits/key.ts";
@@ -31,7 +30,6 @@ export interface GuardOptions {
   readonly rateLimit?: AuthRateLimit | undefined;
   readonly webhookLimit?: LockoutNumbers | undefined;
   readonly accountLimit?: LockoutNumbers | undefined;
-  readonly exempt?: readonly Range[] | undefined;
   readonly isAllowed?: ((address: Address) => boolean) | undefined;
   readonly secrets?: ServedSecrets | undefined;
   readonly strict?: StrictMode | undefined;
@@ -65,7 +63,6 @@ export class Guard {
       namedOrigins: new Set(),
       webhookLimit: options.webhookLimit ?? WEBHOOK_LIMIT,
       accountLimit: options.accountLimit ?? ACCOUNT_LIMIT,
-      exempt: options.exempt ?? [],
       isAllowed: options.isAllowed ?? (() => false),
       secrets: options.secrets,
       strict: options.strict ?? "off",
@@ -211,11 +208,11 @@ export class Guard {
       if (scope.name === "shared-secret") this.onSecretAccepted?.(attempt);
     }
     const locked = slot.end(verdict === "right" && !isCredited ? "free" : verdict);
-    if (verdict !== "wrong" || !own || !this.reporter.hasListeners) return locked;
+    if (verdict !== "wrong" || !this.reporter.hasListeners) return locked;
     return andThen(locked, (started) => {
-      const sender = { key: own.key, address: client.address, attempt };
+      const sender = { key: scope.keyOf(client), address: client.address, attempt };
       const isFormer = scope.name === "shared-secret" && this.#settings.secrets?.formerSubjectOf(attempt.guess);
-      this.reporter.failure(own.lockout.rule, sender, Boolean(isFormer));
+      this.reporter.failure(scope.name, sender, Boolean(isFormer), own === undefined);
       for (const claim of started) this.reporter.lock(claim, sender);
       return started;
     });

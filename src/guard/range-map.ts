@@ -6,53 +6,50 @@ import { LARGEST_CAPACITY, Table } from "../limits/table.ts";
 const BUCKET_BITS = { ipv4: 96 + 16, ipv6: 32 };
 const NONE: readonly number[] = [];
 
+export interface Found<Value> {
+  readonly value: Value;
+  /** The length of the range that has the value. */
+  readonly bits: number;
+  /** What was added before it with the same first address. */
+  readonly next: Found<Value> | undefined;
+}
+
+type Test<Value> = (value: Value, bits: number) => boolean;
+
 /**
  * Values by address range. A search looks up only the lengths that are in use near the address, so it takes no longer for
- * many ranges than for one.
+ * many ranges than for one. Nothing can be removed: make a new map instead.
  */
 export class RangeMap<Value> {
-  /** A row's key is a range's first address, and its note has the value for each length. */
-  readonly #table = new Table<Map<number, Value>>(LARGEST_CAPACITY);
+  /** A row's key is a range's first address. */
+  readonly #table = new Table<Found<Value>>(LARGEST_CAPACITY);
   readonly #lengthsByBucket = new Map<number, number[]>();
   /** The lengths of the ranges that span several buckets. */
   readonly #wideLengths: number[] = [];
-  #size = 0;
 
-  get size(): number {
-    return this.#size;
-  }
-
-  set({ base, bits }: Range, value: Value): void {
+  add({ base, bits }: Range, value: Value): void {
     const first = baseOf(base, bits);
     const row = this.#table.touch(first, 0);
-    const values = this.#table.noteAt(row) ?? new Map<number, Value>();
-    this.#size += values.has(bits) ? 0 : 1;
-    this.#table.setNote(row, values.set(bits, value));
+    this.#table.setNote(row, { value, bits, next: this.#table.noteAt(row) });
     const lengths = this.#lengthsFor(first, bits);
     if (!lengths.includes(bits)) lengths.push(bits);
   }
 
-  delete({ base, bits }: Range): void {
-    const row = this.#table.find(baseOf(base, bits));
-    const values = this.#table.noteAt(row);
-    if (!values?.delete(bits)) return;
-    this.#size--;
-    if (values.size === 0) this.#table.remove(row);
+  /** The narrowest range around the address that passes `test`. */
+  narrowest(address: Address, test: Test<Value>): Found<Value> | undefined {
+    if (this.#table.size === 0) return undefined;
+    const near = this.#narrowestAmong(this.#lengthsByBucket.get(bucketOf(address)) ?? NONE, address, test, undefined);
+    return this.#narrowestAmong(this.#wideLengths, address, test, near);
   }
 
-  /** The value of some range around the address that passes `test`. */
-  find(address: Address, test: (value: Value) => boolean): Value | undefined {
-    if (this.#size === 0) return undefined;
-    const near = this.#lengthsByBucket.get(bucketOf(address)) ?? NONE;
-    return this.#findAmong(near, address, test) ?? this.#findAmong(this.#wideLengths, address, test);
-  }
-
-  #findAmong(lengths: readonly number[], address: Address, test: (value: Value) => boolean): Value | undefined {
+  #narrowestAmong(lengths: readonly number[], address: Address, test: Test<Value>, best: Found<Value> | undefined) {
     for (const bits of lengths) {
-      const value = this.#table.noteAt(this.#table.find(baseOf(address, bits)))?.get(bits);
-      if (value !== undefined && test(value)) return value;
+      if (best && best.bits >= bits) continue;
+      let found = this.#table.noteAt(this.#table.find(baseOf(address, bits)));
+      while (found && !(found.bits === bits && test(found.value, bits))) found = found.next;
+      best = found ?? best;
     }
-    return undefined;
+    return best;
   }
 
   #lengthsFor(first: Address, bits: number): number[] {
@@ -63,6 +60,18 @@ export class RangeMap<Value> {
     this.#lengthsByBucket.set(bucketOf(first), lengths);
     return lengths;
   }
+}
+
+/** Some range of `those` that shares an address with one of `these`. Its cost grows with the two lists' sum. */
+export function firstOverlap(these: readonly Range[], those: readonly Range[]): Range | undefined {
+  const [theseMap, thoseMap] = [new RangeMap<Range>(), new RangeMap<Range>()];
+  for (const range of these) theseMap.add(range, range);
+  for (const range of those) thoseMap.add(range, range);
+  for (const { base } of these) {
+    const around = thoseMap.narrowest(base, () => true);
+    if (around) return around.value;
+  }
+  return those.find(({ base }) => theseMap.narrowest(base, () => true));
 }
 
 function bucketOf(address: Address): number {

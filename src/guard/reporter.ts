@@ -3,6 +3,7 @@ import type { Key } from "../limits/key.ts";
 import type { ReleaseCause } from "../limits/lockout.ts";
 import type { Attempt } from "./attempt.ts";
 import type { GuardEvent, GuardListener } from "./events.ts";
+import type { ScopeName } from "./policy.ts";
 import { labelOf, type Rule, type RuleClaim } from "./rule.ts";
 
 /** Who an event is about: the client's own key, its address if that is known, and what it tried. */
@@ -29,9 +30,17 @@ export class Reporter {
     for (const listener of this.#listeners) listener(event);
   }
 
-  failure({ scope }: Rule, sender: Sender, isFormer: boolean): void {
+  failure(scope: ScopeName, sender: Sender, isFormer: boolean, isExempt: boolean): void {
     const { app, device } = sender.attempt;
-    this.emit({ type: "failure", scope, ...describe(sender), app, device, former: isFormer || undefined });
+    this.emit({
+      type: "failure",
+      scope,
+      ...describe(sender),
+      app,
+      device,
+      former: isFormer || undefined,
+      exempt: isExempt || undefined,
+    });
   }
 
   lock({ lockout: { rule }, key }: RuleClaim, sender: Sender): void {

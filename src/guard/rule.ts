@@ -1,4 +1,4 @@
-import { formatAddress } from "../identity/address.ts";
+import { formatAddress, isIPv4 } from "../identity/address.ts";
 import type { Key } from "../limits/key.ts";
 import type { LockoutNumbers, LockoutRule } from "../limits/lockout.ts";
 import type { Claim } from "../limits/store.ts";
@@ -79,7 +79,12 @@ function partOf({ windowMs, lockoutMs }: LockoutNumbers, attempts: number): Lock
   return { maxAttempts: Math.floor(attempts) || 1, windowMs, lockoutMs: Math.max(lockoutMs, windowMs) };
 }
 
-/** A key as people read it. Under a group's rule, an address stands for its /64. */
+/** Whether a rule counts an IPv6 address under its /64. */
+export function countsNetworks(rule: Rule | undefined): boolean {
+  return rule?.kind === "group" || rule?.kind === "daily";
+}
+
+/** A key as people read it. */
 export function labelOf(key: Key, rule?: Rule): string {
-  return key.text ?? formatAddress(key) + (rule?.kind === "group" ? "/64" : "");
+  return key.text ?? formatAddress(key) + (countsNetworks(rule) && !isIPv4(key) ? "/64" : "");
 }

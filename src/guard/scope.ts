@@ -1,6 +1,5 @@
 import { isIPv4, networkOf } from "../identity/address.ts";
 import { type Client, NOT_LOCAL } from "../identity/client.ts";
-import { anyContains } from "../identity/range.ts";
 import { type Key, textKey } from "../limits/key.ts";
 import { type KnownAs, KnownClients } from "../limits/known-clients.ts";
 import { Lockout } from "../limits/lockout.ts";
@@ -16,6 +15,7 @@ import type { GuardSettings } from "./settings.ts";
 
 const LOCAL_PAGES = textKey("local-pages");
 export const EVERYONE = textKey("everyone");
+export const SPARED = textKey("spared");
 const NO_CLAIMS: readonly RuleClaim[] = [];
 
 /** One kind of credential. It has a lockout for each of its rules, and turns an attempt into claims on them. */
@@ -69,10 +69,12 @@ export class Scope {
   }
 
   isExempt(client: Client): boolean {
-    if (this.#isWebhook || client.origin !== undefined || client.name !== undefined) return false;
-    const { rateLimit, exempt } = this.#settings;
+    if (this.#isWebhook || client.name !== undefined) return false;
+    const { rateLimit, namedOrigins } = this.#settings;
     if (client.loopback && rateLimit.exemptLoopback) return true;
-    return !client.mayBeProxy && (anyContains(exempt, client.address) || this.#settings.isAllowed(client.address));
+    // Another site's page must not guess without limit through the browser of an allowed visitor.
+    const isOthersPage = client.origin !== undefined && !client.isOwnPage && !namedOrigins.has(client.origin);
+    return !client.mayBeProxy && !isOthersPage && this.#settings.isAllowed(client.address);
   }
 
   /** The lockouts that count this client's attempt, each with its key there: none if the client is exempt. */
@@ -85,16 +87,14 @@ export class Scope {
     const claims = group ? [own, group] : [own];
     if (attempt?.crossOrigin) claims.push({ lockout: this.lockout("cross-origin"), key, subject, enforced: true });
     if (attempt?.account) claims.push(...this.#accountClaims(client, attempt.account, attempt));
-    return this.#isStrict ? this.#withStrictClaims(claims, client, key, attempt?.guess) : claims;
+    return this.#isStrict ? this.#withStrictClaims(claims, client, key, group?.key ?? key, attempt?.guess) : claims;
   }
 
   /** Where a login by this client is remembered, if any rule asks who has logged in. */
   knownAs(client: Client, account?: Account): KnownAs | undefined {
     const { known } = this;
     if (account) return { known, list: textKey(account.folded), group: account.credit, member: guesserOf(client) };
-    return (
-      this.#secrets && { known, list: this.#secrets.knownList, group: "", member: client.name ?? guesserOf(client) }
-    );
+    return this.#secrets && { known, list: SPARED, group: "", member: client.name ?? guesserOf(client) };
   }
 
   #keyOfNamed(client: Client, name: string): Key {
@@ -118,9 +118,10 @@ export class Scope {
     return crossOrigin ? [this.#claim("account-cross-origin", key, subject), ...claims] : claims;
   }
 
-  #withStrictClaims(claims: RuleClaim[], client: Client, key: Key, guess: string | undefined): RuleClaim[] {
-    const subject = guess === undefined ? undefined : textKey(fingerprint(`${labelOf(key)}\n${guess}`));
-    const each = this.#claim("daily", key, subject);
+  /** `guesser` is the client's group if it has one, since its owner can change between its members at will. */
+  #withStrictClaims(claims: RuleClaim[], client: Client, key: Key, guesser: Key, guess?: string): RuleClaim[] {
+    const subject = guess === undefined ? undefined : textKey(fingerprint(`${labelOf(guesser)}\n${guess}`));
+    const each = this.#claim("daily", guesser, subject);
     // In strict mode a repeated wrong secret counts once, so a stale client does not lock its owner out.
     // A page's repeats count each time, as OpenClaw's limit for browser origins demands, unless it is a former secret.
     if (each.enforced && client.origin === undefined) claims[0] = this.#claim("client", key, subject);

@@ -1,6 +1,6 @@
-import { createHmac, hash, randomBytes, timingSafeEqual } from "node:crypto";
+import { hash, randomBytes, timingSafeEqual } from "node:crypto";
 
-const processKey = randomBytes(32);
+const processKey = newToken();
 
 /** A credential to compare others with. Digests are compared, so the time shows neither its length nor its content. */
 export class Secret {
@@ -27,5 +27,5 @@ export function tokenDigest(token: string): string {
 
 /** A digest that is valid only in this process. It is keyed, so it cannot be used to test guesses at the text. */
 export function fingerprint(text: string): string {
-  return createHmac("sha256", processKey).update(text).digest("base64url");
+  return hash("sha256", processKey + text, "base64url");
 }

@@ -1,40 +1,66 @@
-import { scryptSync } from "node:crypto";
+import { hash, scryptSync } from "node:crypto";
 import { type Key, textKey } from "../limits/key.ts";
-import { fingerprint } from "./secret.ts";
+import { fingerprint, newToken } from "./secret.ts";
 
 const FORMER_KEPT = 3;
-/** The tag is stored, so it is slow to make and too short to confirm a guess at the secret with. */
+/** 36 bits: no guess matches by chance, and the file that holds them is as private as the operator's token. */
+const DIGEST_LENGTH = 6;
 const TAG = { bytes: 2, cost: 4096 };
 
-/** The shared secret that a gateway serves, and the last few before it. */
-export class ServedSecrets {
-  #current: string | undefined;
-  #former: { readonly digest: string; readonly subject: Key }[] = [];
-  #changes = 0;
-  #knownList: Key | undefined;
+/** Salted digests of the secrets that were served, latest first. They never leave this machine. */
+export interface Served {
+  readonly salt: string;
+  readonly digests: readonly string[];
+}
 
-  /** Names the list of those who have logged in with this secret. So another secret knows nobody, whenever it was changed. */
-  get knownList(): Key {
-    this.#knownList ??= textKey(
-      `secret-${scryptSync(this.#current ?? "", "gatewarden", TAG.bytes, { cost: TAG.cost }).toString("hex")}`,
-    );
-    return this.#knownList;
+/** Recognises the shared secret that a gateway serves, and the last few before it, across restarts too. */
+export class ServedSecrets {
+  readonly #save: (served: Served) => void;
+  readonly #tags = new Map<string, Key>();
+  #served: Served;
+  #current: string | undefined;
+
+  constructor(stored: Served | undefined, save: (served: Served) => void) {
+    this.#served = stored ?? { salt: newToken(), digests: [] };
+    this.#save = save;
   }
 
-  serve(secret: string): void {
-    if (secret === this.#current) return;
-    const subject = textKey(`former secret ${++this.#changes}`);
-    const before = this.#current === undefined ? [] : [{ digest: fingerprint(this.#current), subject }];
-    const others = this.#former.filter(({ digest }) => digest !== fingerprint(secret));
-    this.#former = [...before, ...others].slice(0, FORMER_KEPT);
+  /** `undefined` if only an upstream knows the secret, and has not accepted it yet. */
+  get current(): string | undefined {
+    return this.#current;
+  }
+
+  /** Returns whether it differs from the secret that was served last. */
+  serve(secret: string): boolean {
+    const { salt, digests } = this.#served;
+    const digest = this.#digestOf(secret);
     this.#current = secret;
-    this.#knownList = undefined;
+    if (digest === digests[0]) return false;
+    this.#served = { salt, digests: [digest, ...digests.filter((each) => each !== digest).slice(0, FORMER_KEPT)] };
+    this.#save(this.#served);
+    return true;
   }
 
   /** If a guess is a former secret, the subject under which it counts once. */
   formerSubjectOf(guess: string | undefined): Key | undefined {
-    if (guess === undefined || this.#former.length === 0) return undefined;
-    const offered = fingerprint(guess);
-    return this.#former.find(({ digest }) => digest === offered)?.subject;
+    const { digests } = this.#served;
+    if (guess === undefined || digests.length < 2) return undefined;
+    const age = digests.indexOf(this.#digestOf(guess));
+    return age > 0 ? textKey(`former secret ${age}`) : undefined;
+  }
+
+  /** Names the list, on this machine, of the places that a secret has been used from. It is slow for a new secret. */
+  tagOf(secret: string): Key {
+    const id = fingerprint(secret);
+    if (!this.#tags.has(id) && this.#tags.size > FORMER_KEPT) this.#tags.clear();
+    const tag =
+      this.#tags.get(id) ??
+      textKey(`secret-${scryptSync(secret, "gatewarden", TAG.bytes, { cost: TAG.cost }).toString("hex")}`);
+    this.#tags.set(id, tag);
+    return tag;
+  }
+
+  #digestOf(secret: string): string {
+    return hash("sha256", this.#served.salt + secret, "base64url").slice(0, DIGEST_LENGTH);
   }
 }

@@ -1,5 +1,4 @@
 import type { Address } from "../identity/address.ts";
-import type { Range } from "../identity/range.ts";
 import type { LockoutNumbers } from "../limits/lockout.ts";
 import type { AuthRateLimit } from "./policy.ts";
 import type { ServedSecrets } from "./served-secrets.ts";
@@ -13,8 +12,7 @@ export interface GuardSettings {
   namedOrigins: ReadonlySet<string>;
   readonly webhookLimit: LockoutNumbers;
   readonly accountLimit: LockoutNumbers;
-  readonly exempt: readonly Range[];
-  /** Whether the operator has allowed an address at run time, which is as `exempt`. */
+  /** Whether the operator has said that an address is never locked. */
   isAllowed(address: Address): boolean;
   /** A gateway's. A library's guard has many secrets, and knows none of them. */
   readonly secrets: ServedSecrets | undefined;

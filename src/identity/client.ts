@@ -1,5 +1,5 @@
 import { type Address, isLoopback, parseAddress, withoutNat64 } from "./address.ts";
-import { isLoopbackHost, normalizeOrigin } from "./origin.ts";
+import { isLoopbackHost, isOwnOrigin, normalizeOrigin } from "./origin.ts";
 
 export const PAGE_PREFIX = "browser-origin:";
 /** The shared key of loopback requests that are not local: those over HTTP/1.0, and webhooks with a foreign `Host`. */
@@ -11,6 +11,8 @@ export interface Client {
   readonly loopback: boolean;
   /** The normalized origin, if the client is a web page. */
   readonly origin: string | undefined;
+  /** Whether that page was served by the server that it calls. */
+  readonly isOwnPage?: boolean;
   /**
    * What the client is counted under, if that is not its address: a page's origin, a node's id, or a library user's own
    * text.
@@ -57,7 +59,8 @@ export function clientOfRequest(
   request: { readonly httpVersion?: string; readonly headers: { origin?: string; host?: string } },
 ): Client {
   const { origin, host = "localhost" } = request.headers;
-  if (!client.loopback) return asPage(client, origin);
+  if (!client.loopback)
+    return origin === undefined ? client : { ...asPage(client, origin), isOwnPage: isOwnOrigin(origin, host) };
   // A bare nginx `proxy_pass` gives our own address as `Host`, but speaks HTTP/1.0, which no client of ours does.
   if (request.httpVersion === "1.0") return { ...namedClient(NOT_LOCAL, client.address), mayBeProxy: true };
   if (isLoopbackHost(host)) return asPage(client, origin);

@@ -9,7 +9,7 @@ export interface OriginPolicy {
 
 export type OriginProblem = "origin not allowed" | "origin missing or invalid";
 
-const PRIVATE_RANGES = parseRanges(
+export const PRIVATE_RANGES = parseRanges(
   ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16", "100.64.0.0/10", "fc00::/7", "fe80::/10"],
   "private ranges",
 );
@@ -49,6 +49,13 @@ export function originProblem(
 export function namesHost(origin: string, hostHeader: string | undefined): boolean {
   const url = parseUrl(origin);
   return url !== undefined && url.host === parseUrl(`${url.protocol}//${hostHeader}`)?.host;
+}
+
+/** Whether a page is from the host that it calls. A public name over plain HTTP may be another site's, rebound to us. */
+export function isOwnOrigin(origin: string, hostHeader: string): boolean {
+  const url = parseUrl(origin);
+  if (!url || !namesHost(origin, hostHeader)) return false;
+  return url.protocol === "https:" || parseAddress(url.hostname) !== undefined || isPrivateHost(url.hostname);
 }
 
 export function isPrivateAddress(address: Address): boolean {

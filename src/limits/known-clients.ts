@@ -30,10 +30,16 @@ export class KnownClients {
   readonly rule: KnownRule;
   /** A row's note says when each client is forgotten, soonest first, and its time is the last of those. */
   readonly #lists: Table<Map<string, number>>;
+  readonly #listeners: ((list: Key, member: string, lifeMs: number) => void)[] = [];
 
   constructor(rule: KnownRule) {
     this.rule = rule;
     this.#lists = new Table(rule.maxKeys);
+  }
+
+  /** The listener is told of each client that is added, and with a life of 0 of each that is deleted or displaced. */
+  listen(listener: (list: Key, member: string, lifeMs: number) => void): void {
+    this.#listeners.push(listener);
   }
 
   /** How much longer the client is known, or 0. */
@@ -48,11 +54,18 @@ export class KnownClients {
     const isNew = !clients.delete(group + member);
     lists.setNote(row, clients.set(group + member, now + lifeMs));
     lists.setTime(row, Math.max(lists.timeAt(row), now + lifeMs));
-    if (isNew && clients.size > this.rule.maxPerGroup) this.#makeRoom(clients, group, now);
+    if (isNew && clients.size > this.rule.maxPerGroup) this.#makeRoom(list, clients, group, now);
+    for (const listener of this.#listeners) listener(list, group + member, lifeMs);
   }
 
-  membersOf(list: Key): string[] {
-    return [...(this.#lists.noteAt(this.#lists.find(list))?.keys() ?? [])];
+  delete({ list, group, member }: KnownAs): void {
+    if (!this.#lists.noteAt(this.#lists.find(list))?.delete(group + member)) return;
+    for (const listener of this.#listeners) listener(list, group + member, 0);
+  }
+
+  membersOf(list: Key, now: number): string[] {
+    const clients = [...(this.#lists.noteAt(this.#lists.find(list)) ?? [])];
+    return clients.filter(([, forgottenAt]) => forgottenAt > now).map(([member]) => member);
   }
 
   /** Forgets whole lists. That frees nobody, so no keys are returned. */
@@ -67,12 +80,13 @@ export class KnownClients {
     return this.#lists.size > 0;
   }
 
-  #makeRoom(clients: Map<string, number>, group: string, now: number): void {
+  #makeRoom(list: Key, clients: Map<string, number>, group: string, now: number): void {
     const ours: string[] = [];
     for (const [client, forgottenAt] of clients) {
       if (forgottenAt <= now) clients.delete(client);
       else if (client.startsWith(group) && ours.push(client) > SEARCHED) break;
     }
-    if (ours.length > this.rule.maxPerGroup || clients.size > this.rule.maxPerList) clients.delete(ours[0] ?? "");
+    if (ours.length > this.rule.maxPerGroup || clients.size > this.rule.maxPerList)
+      this.delete({ known: this, list, group: "", member: ours[0] ?? "" });
   }
 }

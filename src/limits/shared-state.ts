@@ -10,15 +10,17 @@ export interface SharedState {
 export interface SharedEntries {
   /** Resolves to whether the others will hear of them. */
   put(entries: readonly { readonly id: string; readonly at: number; readonly keepUntil: number }[]): Promise<boolean>;
-  /** `undefined` during an outage. */
-  readAll(): Promise<unknown[] | undefined>;
-  /** The listener gets the entries that changed, or nothing if all must be compared. */
-  onChange(listener: (entries: readonly unknown[] | undefined) => void): void;
+  /** All entries, or those that changed since the last read. `undefined` during an outage. */
+  read(scope: "changes" | "all"): Promise<unknown[] | undefined>;
+  /** The listener is told what must be read. */
+  onChange(listener: (scope: "changes" | "all") => void): void;
 }
 
 /** Shared state as a gateway uses it. */
 export interface Fleet extends SharedState {
   readonly isAvailable: boolean;
   readonly entries: SharedEntries;
+  /** Takes over what an earlier release stored: now, or when Redis is back. */
+  upgrade(memory: MemoryStore): Promise<void>;
   close(): Promise<void>;
 }

@@ -7,12 +7,11 @@ import { ANNOUNCEMENTS } from "./scripts/index.ts";
 const POLL_MS = 200;
 const PAGE = 1000;
 
-/** What was cleared in one limit: one key, or a selection of them. Or which shared entries were set. */
+/** What was cleared in one limit: one key, or a selection of them. Or that the shared entries have changed. */
 export interface Announcement {
   readonly limit: string;
   readonly field?: string;
   readonly criteria?: Criteria;
-  readonly entries?: readonly unknown[] | undefined;
 }
 
 type Page = [afterId: string, entries: [id: string, fields: string[]][]];

@@ -5,36 +5,52 @@ import type { RedisClient } from "./client.ts";
 import { STEP } from "./scan.ts";
 import { ENTRIES } from "./scripts/index.ts";
 
-/** More than this are not put in the stream, which keeps its last 10,000 announcements whatever their size. */
-const ANNOUNCED_WHOLE = 10;
 const NAME = "access";
+/** About as much as is sent or fetched in one call, so that no call takes long. */
+const STEP_BYTES = 100_000;
 
+/** The bans and allowances in Redis. A gateway is told only that there are changes, and fetches those that it lacks. */
 export function sharedEntries(client: RedisClient, announcements: Announcements): SharedEntries {
-  const keys = [client.namespace + NAME];
+  const keys = [client.namespace + NAME, `${client.namespace}${NAME}:changes`];
+  let lastChange = "0";
+
+  async function tidy(): Promise<boolean> {
+    let cursor: unknown = "0";
+    do cursor = await client.run(ENTRIES, keys, "tidy", String(cursor), STEP);
+    while (cursor !== undefined && String(cursor) !== "0");
+    return cursor !== undefined;
+  }
+
   return {
     async put(entries) {
-      for (let from = 0; from < entries.length; from += STEP) {
-        const texts = entries.slice(from, from + STEP).map((entry) => JSON.stringify(entry));
-        if ((await client.run(ENTRIES, keys, "put", ...texts)) === undefined) return false;
+      const texts = entries.map((entry) => JSON.stringify(entry)).reverse();
+      while (texts.length > 0) {
+        const step: string[] = [];
+        for (let bytes = 0; texts.length > 0 && bytes < STEP_BYTES; bytes += step.at(-1)?.length ?? 0)
+          step.push(texts.pop() as string);
+        if ((await client.run(ENTRIES, keys, "put", ...step)) === undefined) return false;
       }
-      return announcements.send({ limit: NAME, entries: entries.length > ANNOUNCED_WHOLE ? undefined : entries });
+      return announcements.send({ limit: NAME });
     },
 
-    async readAll() {
+    async read(scope) {
+      if (scope === "all" && !(await tidy())) return undefined;
       const entries: unknown[] = [];
-      let cursor = "0";
-      do {
-        const step = await client.run<[string, string[]]>(ENTRIES, keys, "scan", cursor, STEP);
+      for (let after = scope === "all" ? "0" : lastChange; ; ) {
+        const step = await client.run<[string, string[]]>(ENTRIES, keys, "after", after, STEP, STEP_BYTES);
         if (!step) return undefined;
         entries.push(...step[1].map((text) => parseJson(String(text))));
-        cursor = String(step[0]);
-      } while (cursor !== "0");
-      return entries;
+        if (String(step[0]) === after) {
+          lastChange = after;
+          return entries;
+        }
+        after = String(step[0]);
+      }
     },
 
     onChange(listener) {
-      announcements.listen(({ limit, entries }) => limit === NAME && listener(entries));
-      client.onGap(() => listener(undefined));
+      announcements.listen(({ limit }) => limit === NAME && listener("changes"));
+      client.onGap(() => listener("all"));
     },
   };
 }

@@ -1,4 +1,5 @@
 import { systemClock } from "../common/clock.ts";
+import type { Lockout } from "../limits/lockout.ts";
 import type { MemoryStore } from "../limits/memory-store.ts";
 import type { Fleet, SharedEntries } from "../limits/shared-state.ts";
 import type { Store } from "../limits/store.ts";
@@ -7,6 +8,7 @@ import { type AppClient, openerOfClient } from "./app-client.ts";
 import { RedisClient } from "./client.ts";
 import { openerOfUrl } from "./connection.ts";
 import { sharedEntries } from "./entries.ts";
+import { upgradeGateway } from "./gateway-upgrade.ts";
 import type { HealthListener } from "./link.ts";
 import { RedisStore } from "./store.ts";
 import { checkSettings, parseRedisUrl, type RedisSettings } from "./url.ts";
@@ -50,6 +52,12 @@ export class RedisFleet implements Fleet {
 
   storeFor(memory: MemoryStore): Store {
     return new RedisStore(this.client, this.announcements, memory);
+  }
+
+  upgrade(memory: MemoryStore): Promise<void> {
+    const upgrade = () => upgradeGateway(this.client, memory.named("shared-secret:daily")[0] as Lockout | undefined);
+    this.client.onGap(upgrade);
+    return upgrade();
   }
 
   async close(): Promise<void> {

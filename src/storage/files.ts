@@ -23,6 +23,12 @@ export function isMissing(error: unknown): boolean {
   return (error as NodeJS.ErrnoException).code === "ENOENT";
 }
 
+/** Throws for a file from a later release, so that nobody writes over it. */
+export function rejectNewerFormat(version: unknown, ours: number, path: string): void {
+  if (typeof version === "number" && version > ours)
+    throw new Error(`${path} has format version ${version}, which needs a newer gatewarden`);
+}
+
 /** A JSON file of ours that carries its format version. */
 export class StoredFile<Content extends object> {
   readonly path: string;
@@ -44,9 +50,7 @@ export class StoredFile<Content extends object> {
       if (isMissing(error)) return undefined;
       throw error;
     }
-    if (isRecord(value) && typeof value.version === "number" && value.version > this.#version) {
-      throw new Error(`${this.path} has format version ${value.version}, which needs a newer gatewarden`);
-    }
+    rejectNewerFormat(Object(value).version, this.#version, this.path);
     if (!isRecord(value) || value.version !== this.#version)
       throw this.#damaged("it is not JSON with a format version");
     const result = this.#schema.safeParse(value);

@@ -23,6 +23,9 @@ const runningSchema = z.object({
   }),
 });
 const secretsSchema = z.object({ token: z.string().min(1).optional(), hookToken: z.string().min(1).optional() });
+const servedSchema = z.object({ salt: z.string(), digests: z.array(z.string()).readonly() });
+
+export type TokenName = "operator" | "metrics";
 
 /** Where a gateway keeps what outlives it. */
 export class StateDirectory {
@@ -31,20 +34,23 @@ export class StateDirectory {
   readonly running: StoredFile<z.infer<typeof runningSchema>>;
   /** The secrets that the config left to us. */
   readonly secrets: StoredFile<z.infer<typeof secretsSchema>>;
+  /** How a former secret is recognised after a restart. */
+  readonly served: StoredFile<z.infer<typeof servedSchema>>;
 
   constructor(path: string = join(homedir(), ".gatewarden")) {
     this.path = resolve(path);
     this.running = new StoredFile(this.file("gateway.json"), 1, runningSchema);
     this.secrets = new StoredFile(this.file("secrets.json"), 1, secretsSchema);
+    this.served = new StoredFile(this.file("served.json"), 1, servedSchema);
   }
 
   file(name: string): string {
     return join(this.path, name);
   }
 
-  /** The token for Prometheus, which reads the file as it is. It is made when there is none. */
-  metricsToken(): string {
-    const path = this.file("metrics-token");
+  /** A token is a file of its own, which a person or Prometheus can read as it is. It is made when there is none. */
+  token(name: TokenName): string {
+    const path = this.file(`${name}-token`);
     if (!existsSync(path)) writePrivateSync(path, `${randomBytes(32).toString("base64url")}\n`);
     return readText(path).trim();
   }

@@ -160,7 +160,7 @@ describe("the operator's commands", () => {
     const cases = [
       [["unlock"], "either a client or --all"],
       [["explain", "203.0.113.999"], "must be an address"],
-      [["status", "--url", url, "--token", "wrong"], "refused the secret"],
+      [["status", "--url", url, "--token", "wrong"], "give its operator-token"],
       [["status", "--url", "ws://gateway.example", "--token", "x"], "needs wss://"],
     ];
     for (const [args, message] of cases)

@@ -2,6 +2,10 @@ import { expect, test } from "vitest";
 import { TOKEN, tally, times } from "../../harness/clients.js";
 import { startGateway } from "../../harness/gateway.js";
 import { connectsTo, webhooksTo } from "../../harness/timeline.js";
+import { Logins } from "../../src/gateway/edge/logins.ts";
+import { Guard } from "../../src/guard/guard.ts";
+import { ServedSecrets } from "../../src/guard/served-secrets.ts";
+import { clientFromKey } from "../../src/identity/client.ts";
 
 const from = "203.0.113.5";
 const DAY_MS = 86_400_000;
@@ -76,4 +80,32 @@ test("observing reports what it would refuse, and leaves the ordinary limit as i
 
   await fail({ from, token: "stale" }, { times: 10 });
   await expectLocked({ from });
+});
+
+test("an IPv6 /64 is one guesser: it gets 100 guesses a day, and cannot start the lock on everyone", async () => {
+  const gateway = await startGateway({ strict: true });
+  const statuses = await times(1100, (index) => {
+    if (index % 19 === 0) gateway.clock.advance(61_000);
+    return statusOf(gateway, `2001:db8::${(index + 1).toString(16)}`, `wrong-${index}`);
+  });
+  expect(tally(statuses)).toEqual({ 401: 100, 429: 1000 });
+  expect((await gateway.api("status")).locks.entries).toMatchObject([{ rule: "daily", key: "2001:db8::/64" }]);
+  await connectsTo(gateway).expectOpen({ from: "2001:db8:1::1" });
+  expect((await gateway.api("unlock", { client: "2001:db8::/120" })).released).toBe(1);
+  await connectsTo(gateway).expectOpen({ from: "2001:db8::1" });
+});
+
+test("the last 100,000 addresses that have used the secret are known", () => {
+  const guard = new Guard({ strict: "enforce", secrets: new ServedSecrets(undefined, () => {}) });
+  const logins = new Logins(guard);
+  logins.serve(TOKEN);
+  const clients = Array.from({ length: 100_001 }, (_, n) =>
+    clientFromKey(`11.${n >> 16}.${(n >> 8) & 255}.${n & 255}`),
+  );
+  for (const client of clients) {
+    logins.spareSender(client);
+    logins.noteSecret({ client, route: "rpc" }, TOKEN);
+  }
+  expect(clients.slice(0, 2).map((client) => logins.isSpared(client))).toEqual([false, true]);
+  expect(logins.hasUsedSecret(clients[1])).toBe(true);
 });

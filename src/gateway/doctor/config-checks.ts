@@ -6,6 +6,8 @@ import { formatAddress, isIPv4, isLoopback } from "../../identity/address.ts";
 import { isLoopbackHost } from "../../identity/origin.ts";
 import type { Range } from "../../identity/range.ts";
 import type { LockoutNumbers } from "../../limits/lockout.ts";
+import type { AccessEntry } from "../operator/reports.ts";
+import { termsOf } from "../operator/sentences.ts";
 import { type Finding, fail, ok, orElse, warn } from "./finding.ts";
 
 const ENOUGH_BITS = 80;
@@ -98,6 +100,25 @@ export function checkRanges(ranges: readonly Range[], setting: string): Finding[
   return ranges.length === 0 ? [] : orElse(problems, `${setting} is narrow`);
 }
 
+export function checkAllowances(allowances: readonly AccessEntry[]): Finding[] {
+  return allowances.map((entry) =>
+    warn(
+      `${entry.target} is allowed ${termsOf(entry)}, so it can guess without limit; that was set from ${entry.by}`,
+      `if you do not need it, run: gatewarden disallow ${entry.target}`,
+    ),
+  );
+}
+
+/** `copies` are those that were made of damaged files. */
+export function checkDamage(copies: readonly string[]): Finding[] {
+  return copies.map((copy) =>
+    fail(
+      `a stored file was damaged, so bans, allowances or known addresses may be lost; ${copy} is how it was found`,
+      "restore it from a backup or set again what is missing, and then delete that copy",
+    ),
+  );
+}
+
 export function checkOrigins({ origins }: Settings): Finding[] {
   const setting = "gateway.controlUi.allowedOrigins";
   const fix = "list your own pages' origins in full";
@@ -134,14 +155,17 @@ function guessesPerDay({ maxAttempts, windowMs, lockoutMs }: LockoutNumbers): nu
   return Math.max((maxAttempts - 1) * Math.ceil(DAY_MS / windowMs), maxAttempts * Math.ceil(DAY_MS / lockoutMs));
 }
 
-export function checkGuesses({ rateLimit, hooks }: Settings, strict: boolean): Finding[] {
+/** `unlimited` names the ranges that are allowed or exempt. */
+export function checkGuesses({ rateLimit, hooks }: Settings, strict: boolean, unlimited: readonly string[]): Finding[] {
   const guesses = Math.min(
     guessesPerDay(rateLimit),
     strict ? guessesPerDay(STRICT_DAILY_LIMIT) : Number.POSITIVE_INFINITY,
   );
   const allows = (count: number, target: string) =>
     `one address can make ${count.toLocaleString("en-US")} guesses a day at ${target}`;
-  const what = allows(guesses, "the shared secret");
+  const cap = allows(guesses, "the shared secret");
+  const what =
+    unlimited.length === 0 ? cap : `nothing limits the guesses of ${unlimited.join(", ")}; elsewhere, ${cap}`;
   return [
     guesses > guessesPerDay(DEFAULT_RATE_LIMIT)
       ? warn(what, "tighten gateway.auth.rateLimit, or use --strict")

@@ -2,13 +2,25 @@ import { existsSync, readdirSync } from "node:fs";
 import { ConfigFile } from "../../config/config-file.ts";
 import { locateConfig } from "../../config/locate.ts";
 import { newToken } from "../../guard/secret.ts";
-import { parseRanges } from "../../identity/range.ts";
+import { formatRange, parseRanges } from "../../identity/range.ts";
 import { parseRedisUrl } from "../../redis/url.ts";
+import { DAMAGED, readEntries } from "../../storage/durable-map.ts";
 import { StateDirectory } from "../../storage/state-directory.ts";
+import { ACCESS_FILE, describe, entrySchema, listOf, targetsOf } from "../operator/access/entry.ts";
+import type { AccessEntry } from "../operator/reports.ts";
 import { checkOptions, type GatewayOptions } from "../options.ts";
 import { settingsSourceFor } from "../settings-source.ts";
 import { parseUpstream } from "../shield/upstream.ts";
-import { checkBind, checkGuesses, checkModes, checkOrigins, checkRanges, checkSecrets } from "./config-checks.ts";
+import {
+  checkAllowances,
+  checkBind,
+  checkDamage,
+  checkGuesses,
+  checkModes,
+  checkOrigins,
+  checkRanges,
+  checkSecrets,
+} from "./config-checks.ts";
 import { type Finding, warn } from "./finding.ts";
 import { checkPair, PAIRING_URL } from "./shield-checks.ts";
 
@@ -36,11 +48,10 @@ export async function examine(options: GatewayOptions): Promise<Examination> {
   const { tree } = snapshot;
   // A shield's flags replace some of the settings; these are what the file itself says.
   const written = file.settingsOf(snapshot);
-  const stored = existsSync(state.path)
-    ? readdirSync(state.path)
-        .filter((name) => /\.jsonl?$|^metrics-token$/.test(name))
-        .map((name) => state.file(name))
-    : [];
+  const names = existsSync(state.path) ? readdirSync(state.path) : [];
+  const stored = names.filter((name) => /\.jsonl?$|-token$/.test(name)).map((name) => state.file(name));
+  const exempt = parseRanges(options.exempt ?? [], "--exempt");
+  const allowances = allowancesIn(state);
 
   const findings = [
     ...settings.warnings.map((what) => warn(what, "move it, or remove it")),
@@ -48,10 +59,15 @@ export async function examine(options: GatewayOptions): Promise<Examination> {
     ...checkBind(settings, role === "shield" ? "--bind" : "gateway.bind"),
     ...checkRanges(written.trust.trustedProxies, "gateway.trustedProxies"),
     ...checkRanges(parseRanges(options.trustedProxies ?? [], "--trusted-proxy"), "--trusted-proxy"),
-    ...checkRanges(parseRanges(options.exempt ?? [], "--exempt"), "--exempt"),
+    ...checkRanges(exempt, "--exempt"),
+    ...checkAllowances(allowances),
     ...checkOrigins(settings),
     ...checkModes([...new Set([...file.files, state.path, ...stored])]),
-    ...checkGuesses(settings, Boolean(options.strict && !options.observe)),
+    ...checkDamage(names.filter((name) => name.endsWith(DAMAGED)).map((name) => state.file(name))),
+    ...checkGuesses(settings, Boolean(options.strict && !options.observe), [
+      ...exempt.map(formatRange),
+      ...allowances.map(({ target }) => target),
+    ]),
     ...(upstream === undefined ? [] : await checkPair(parseUpstream(upstream), settings, written, tree)),
   ];
   const publicNames = {
@@ -59,4 +75,10 @@ export async function examine(options: GatewayOptions): Promise<Examination> {
     [PAIRING_URL]: written.publicUrl === undefined ? [] : [written.publicUrl],
   };
   return { path, findings, ...(role === "shield" && { publicNames }) };
+}
+
+function allowancesIn(state: StateDirectory): AccessEntry[] {
+  const entries = [...readEntries(state.file(ACCESS_FILE), entrySchema).entries.values()];
+  const standing = entries.filter((entry) => listOf(entry) === "allow" && entry.until > Date.now());
+  return standing.flatMap((entry) => targetsOf(entry).map((target) => describe(entry, target)));
 }

@@ -1,16 +1,13 @@
 import type { Clock } from "../../common/clock.ts";
+import type { Log } from "../../common/log.ts";
 import type { Settings } from "../../config/settings.ts";
 import type { Guard } from "../../guard/guard.ts";
 import { newToken, Secret } from "../../guard/secret.ts";
 import { type Client, isLocalProgram } from "../../identity/client.ts";
+import { DeviceConnections } from "./device-connections.ts";
 import { FrontDoor } from "./front-door.ts";
 import { Logins } from "./logins.ts";
 import { UnauthenticatedSockets } from "./unauthenticated-sockets.ts";
-
-export type LogLevel = "info" | "warn" | "error";
-
-/** `message` is always the gateway's own text; anything from a client goes in `fields`. */
-export type Log = (level: LogLevel, message: string, fields?: Readonly<Record<string, unknown>>) => void;
 
 /** What all parts of a running gateway share: the guard, the log, and the settings and secrets in force. */
 export class GatewayContext {
@@ -19,6 +16,7 @@ export class GatewayContext {
   readonly log: Log;
   readonly unauthenticated: UnauthenticatedSockets;
   readonly logins: Logins;
+  readonly deviceConnections: DeviceConnections;
   readonly frontDoor: FrontDoor;
   /** The token with which `gatewarden status` and the other local commands log in. No lock applies to it. */
   readonly adminToken = newToken();
@@ -44,6 +42,7 @@ export class GatewayContext {
     this.unauthenticated = new UnauthenticatedSockets(this.clock);
     this.frontDoor = new FrontDoor(this.clock);
     this.logins = new Logins(guard);
+    this.deviceConnections = new DeviceConnections(this.clock, guard.reporter);
     this.#startedAt = this.clock.now();
     this.#settings = settings;
     this.apply(settings);
@@ -71,7 +70,7 @@ export class GatewayContext {
     this.#settings = settings;
     if (!this.#secret || auth.secret === undefined || !this.#secret.matches(auth.secret))
       this.#secret = auth.secret === undefined ? undefined : new Secret(auth.secret);
-    if (auth.secret !== undefined) this.guard.settings.secrets?.serve(auth.secret);
+    if (auth.secret !== undefined) this.logins.serve(auth.secret);
     this.#hookSecret = hooks?.secret === undefined ? undefined : new Secret(hooks.secret);
     const ownOrigins = ["127.0.0.1", "localhost", "[::1]"].map((host) => new URL(`http://${host}:${this.port}`).origin);
     this.guard.configure(rateLimit, [...origins.allowedOrigins, ...ownOrigins]);

@@ -39,7 +39,13 @@ function judgeBearer(
   // The operator's routes are polled, and each poll would give whoever shares the address a fresh allowance.
   const attempt = { scope: "shared-secret", client, route, guess, keepsFailures: route === "operator" };
   if (guess === undefined || !secret) return guard.attemptWithoutCredential(attempt);
-  return guard.attempt(attempt, () => secret.matches(guess));
+  return andThen(
+    guard.attempt(attempt, () => secret.matches(guess)),
+    (outcome) => {
+      if (outcome.allowed) context.logins.noteSecret(attempt, guess);
+      return outcome;
+    },
+  );
 }
 
 export function withSharedSecret(
@@ -89,6 +95,7 @@ export function withHookToken(context: GatewayContext, exchange: Exchange, next:
       : context.guard.attempt(attempt, () => token !== undefined && (context.hookSecret?.matches(token) ?? false));
   return andThen(judged, (outcome) => {
     if (!outcome.allowed) return send(res, hookFailure(outcome));
+    context.logins.noteHook(client, exchange.path);
     context.unauthenticated.remove(req.socket);
     return next();
   });

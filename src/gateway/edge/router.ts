@@ -122,8 +122,8 @@ export class Router {
     return true;
   }
 
-  #identify(req: IncomingMessage, trust = this.#context.settings.trust): Client | undefined {
-    const sender = identify(req, trust);
+  #identify(req: IncomingMessage): Client | undefined {
+    const sender = identify(req, this.#context.settings.trust);
     return sender && clientOfRequest(sender, req);
   }
 
@@ -133,7 +133,7 @@ export class Router {
    */
   #unnamedOperator(req: IncomingMessage): Client | undefined {
     const context = this.#context;
-    const local = this.#identify(req, NO_TRUST);
+    const local = localClientOf(req);
     if (local && context.isAdmin(local, bearerOf(req.headers.authorization))) return local;
     const peer = attributionFault(req, context.settings.trust) === "no-forwarding-header" ? peerOf(req) : undefined;
     return peer && { ...clientAt(peer, false), mayBeProxy: true };
@@ -161,6 +161,13 @@ export class Router {
     if (res.headersSent) res.destroy();
     else send(res, INTERNAL_ERROR);
   }
+}
+
+/** The sender, if nothing shows that the request came through a proxy from another machine. */
+export function localClientOf(req: IncomingMessage): Client | undefined {
+  const sender = identify(req, NO_TRUST);
+  const client = sender && clientOfRequest(sender, req);
+  return client?.loopback ? client : undefined;
 }
 
 function ignore(): void {}

@@ -36,9 +36,13 @@ export function authenticate(
 
   if (needsNoSecret) return admit(context, devices, connect, { method: mode, value: "" });
   if (credentials.length === 0) return missingCredentialError(context, connect);
-  return tryCredentials(guard, { client, route, ...senderOf(params) }, credentials).then((result) =>
-    isError(result) ? result : admit(context, devices, connect, result),
-  );
+  const login = { client, route, ...senderOf(params) };
+  return tryCredentials(guard, login, credentials).then((result) => {
+    if (isError(result)) return result;
+    if (login.device && !devices.registry.get(login.device)) context.logins.forgetDevice(login.device);
+    if (result.scope === "shared-secret") context.logins.noteSecret(login, result.value);
+    return admit(context, devices, connect, result);
+  });
 }
 
 async function missingCredentialError(

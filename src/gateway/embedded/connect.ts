@@ -56,6 +56,8 @@ function answerConnect(services: Services, handshake: Handshake, frame: RequestF
 function startSession(services: Services, handshake: Handshake, connectId: string, admission: Admission): void {
   const session = new Session(handshake, admission, services.dispatcher);
   handshake.ws.once("close", services.sessions.add(session));
+  const { deviceId } = admission.caller;
+  if (deviceId) services.context.deviceConnections.add(deviceId, handshake);
   session.send(responseFrame(connectId, { ok: true, payload: hello(services, admission) }));
   handshake.admit(session.receive);
 }

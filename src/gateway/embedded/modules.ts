@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import type { Log } from "../../common/log.ts";
 import { messageOf } from "../../common/text.ts";
 import { WRITE_METHODS } from "../../guard/write-methods.ts";
 import { RpcError } from "../../wire/errors.ts";
-import type { Log } from "../edge/context.ts";
 import { ADMIN, READ } from "./access.ts";
 import type { GatewayModule, Host, Receiver } from "./host.ts";
 import type { Method, MethodTable } from "./methods.ts";

@@ -4,10 +4,10 @@ import { DAY_MS } from "../../guard/policy.ts";
 import { formatAddress } from "../../identity/address.ts";
 import type { Client } from "../../identity/client.ts";
 import { readParams } from "../../wire/params.ts";
-import { changeAccess } from "./access.ts";
+import { loadBlocklist } from "./access/blocklist.ts";
+import { type AccessRequest, addEntries, liftEntries } from "./access/change.ts";
 import type { OperatorContext } from "./context.ts";
 import { explain } from "./explain.ts";
-import type { AccessChange } from "./reports.ts";
 import { status } from "./status.ts";
 import { ALL, parseTarget, subjectOf, type Target } from "./target.ts";
 import { unlock } from "./unlock.ts";
@@ -15,15 +15,15 @@ import { unlock } from "./unlock.ts";
 export interface Action {
   /** One that changes nothing can be asked for with GET too. */
   readonly changes: boolean;
-  /** A session will not do for what could prolong it, nor the secret for what needs a local program's rights. */
-  readonly needs?: "secret" | "admin token";
+  /** A session will not do for what could prolong it, nor another bearer for what needs a local program's rights. */
+  readonly needs?: "bearer" | "admin token";
   run(operator: OperatorContext, params: object, caller: Client): unknown;
 }
 
 const UNIT_MS = { s: 1000, m: 60_000, h: 3_600_000, d: DAY_MS, w: 7 * DAY_MS };
 const span = z
   .string()
-  .regex(/^[1-9]\d{0,4}[smhdw]$/, "must be a time such as 30m, 12h or 7d")
+  .regex(/^[1-9]\d{0,15}[smhdw]$/, "must be a time such as 30m, 12h or 7d")
   .transform((text) => Number.parseInt(text, 10) * UNIT_MS[text.at(-1) as "s"]);
 const flag = z.union([z.boolean(), z.stringbool()]).optional();
 
@@ -34,12 +34,19 @@ const statusParams = z.object({
 });
 const historyParams = z.object({ client: z.string().optional(), since: span.default(DAY_MS) });
 const unlockParams = z.object({ client: z.string().optional(), all: flag });
-const accessParams = z.object({
-  client: z.union([z.string(), z.array(z.string()).min(1)]),
+const clients = z.union([z.string(), z.array(z.string()).min(1)]);
+const source = z.string().regex(/^[\w.-]{1,64}$/, "must be up to 64 letters, digits, dots, dashes or underscores");
+const allowParams = z.object({
+  client: clients,
   for: span.optional(),
   reason: z.string().trim().max(200).optional(),
   confirm: flag,
 });
+const banParams = allowParams.extend({ source: source.optional() });
+const blocklistParams = allowParams.extend({ source });
+const unbanParams = banParams
+  .partial()
+  .refine(({ client, source }) => (client ?? source) !== undefined, "must name a client or a source");
 const devicesParams = z.object({
   method: z.string().regex(/^(device|node)\.(pair|token)\.\w+$/),
   params: z.unknown().optional(),
@@ -63,15 +70,10 @@ function targetOf({ context }: OperatorContext, text: string): Target {
   return parseTarget(id && !another ? id : text);
 }
 
-const access = (name: AccessChange["action"]) =>
-  action(true, accessParams, (operator, { client, for: forMs, reason, confirm }, caller) =>
-    changeAccess(
-      operator,
-      name,
-      { clients: [client].flat(), forMs, reason: reason || undefined, confirm },
-      caller.address,
-    ),
-  );
+function requestOf(params: z.infer<typeof unbanParams>): AccessRequest {
+  const { client = [], source, reason, confirm } = params;
+  return { clients: [client].flat(), source, forMs: params.for, reason: reason || undefined, confirm };
+}
 
 const BY_NAME: Record<string, (name: string) => Action> = {
   status: action(false, statusParams, (operator, { page, limit, search }) => status(operator, page, limit, search)),
@@ -84,12 +86,21 @@ const BY_NAME: Record<string, (name: string) => Action> = {
   unlock: action(true, unlockParams, (operator, { client = "", all }, caller) =>
     unlock(operator, targetOf(operator, all ? ALL : client), formatAddress(caller.address)),
   ),
-  ban: access("ban"),
-  unban: access("unban"),
-  allow: access("allow"),
-  disallow: access("disallow"),
-  "sign-in": () => ({ changes: true, needs: "secret", run: ({ signIn }) => signIn.openSession() }),
-  open: () => ({ changes: true, needs: "secret", run: ({ signIn }) => ({ code: signIn.newCode() }) }),
+  ban: action(true, banParams, (operator, params, caller) => addEntries(operator, "ban", requestOf(params), caller)),
+  unban: action(true, unbanParams, (operator, params, caller) =>
+    liftEntries(operator, "ban", requestOf(params), caller),
+  ),
+  blocklist: action(true, blocklistParams, (operator, params, caller) =>
+    loadBlocklist(operator, { ...requestOf(params), source: params.source }, caller),
+  ),
+  allow: action(true, allowParams, (operator, params, caller) =>
+    addEntries(operator, "allow", requestOf(params), caller),
+  ),
+  disallow: action(true, allowParams, (operator, params, caller) =>
+    liftEntries(operator, "allow", requestOf(params), caller),
+  ),
+  "sign-in": () => ({ changes: true, needs: "bearer", run: ({ signIn }) => signIn.openSession() }),
+  open: () => ({ changes: true, needs: "bearer", run: ({ signIn }) => ({ code: signIn.newCode() }) }),
   doctor: action(false, z.object({}), (operator) => operator.examine()),
   "front-door": action(true, z.object({ ticket: z.string().optional() }), ({ context: { frontDoor } }, { ticket }) =>
     ticket === undefined ? { ticket: frontDoor.newTicket() } : { sighting: frontDoor.sightingOf(ticket) },

@@ -3,7 +3,7 @@ import type { UpstreamView } from "../edge/backend.ts";
 import type { Bans } from "../edge/bans.ts";
 import type { GatewayContext } from "../edge/context.ts";
 import type { Control } from "../edge/lifecycle.ts";
-import type { AccessLists } from "./access-lists.ts";
+import type { AccessLists } from "./access/lists.ts";
 import type { History } from "./history/history.ts";
 import type { Metrics } from "./metrics.ts";
 import type { RecentFailures } from "./recent-failures.ts";

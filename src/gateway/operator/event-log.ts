@@ -1,8 +1,8 @@
 import type { Clock } from "../../common/clock.ts";
+import type { Log, LogLevel } from "../../common/log.ts";
 import type { GuardEvent } from "../../guard/events.ts";
 import { Budget } from "../../limits/budget.ts";
 import { textKey } from "../../limits/key.ts";
-import type { Log, LogLevel } from "../edge/context.ts";
 
 const ATTRIBUTION_FIXES = {
   "untrusted-proxy": "the peer sends forwarding headers; if it is your proxy, add it to the setting",
@@ -110,7 +110,7 @@ function lineFor(event: Exclude<GuardEvent, { type: "outage" }>): Line {
     case "failure":
       return [
         "info",
-        "attempt counted",
+        event.exempt ? "attempt failed; its client is exempt" : "attempt counted",
         { address: event.address, scope: event.scope, route: event.route, former: event.former, key: event.client },
       ];
     case "release": {
@@ -133,14 +133,16 @@ function lineFor(event: Exclude<GuardEvent, { type: "outage" }>): Line {
       const message = by === "secret" ? "the secret was used from a new address" : "a new device got in";
       return ["warn", message, { address, route, app, device }];
     }
+    case "two-networks":
+      return ["warn", "a device is connected from two networks", { device: event.device, addresses: event.addresses }];
     case "banned":
       return ["info", "refused by a ban", { address: event.address, ban: event.ban }];
     case "ban":
     case "unban":
     case "allow":
     case "disallow": {
-      const { type, by, count: entries, target, reason } = event;
-      return ["warn", `${type} by an operator`, { by, entries, target, reason }];
+      const { type, by, count: entries, target, source, reason } = event;
+      return ["warn", `${type} by an operator`, { by, entries, target, source, reason }];
     }
     case "unlock":
       return ["warn", "unlock by an operator", { by: event.by, released: event.released, target: event.target }];

@@ -3,6 +3,7 @@ import { labelOf } from "../../guard/rule.ts";
 import { PAGE_PREFIX } from "../../identity/client.ts";
 import type { Paging } from "../../limits/listing.ts";
 import { invalidRequest, RpcError } from "../../wire/errors.ts";
+import { bansInside } from "./access/change.ts";
 import type { OperatorContext } from "./context.ts";
 import { bucketEntry, countEntry, lockEntry, pageAcross } from "./entries.ts";
 import type { Explanation, LockEntry } from "./reports.ts";
@@ -15,10 +16,10 @@ export async function explain(operator: OperatorContext, target: Target): Promis
   const { context, lists, upstream, history, recent } = operator;
   const { guard } = context;
   const { label } = target;
+  if (target.kind === "all") throw new RpcError(invalidRequest("explain takes one client or one range"));
   const claims = SCOPES.flatMap((name) => claimsOn(guard.scope(name), target));
-  if (claims.length === 0)
-    throw new RpcError(invalidRequest("explain takes one client or one IPv6 /64, not any other range"));
-  const address = rangeOf(target)?.base;
+  const range = rangeOf(target);
+  const address = range?.base;
   const client = target.kind === "client" ? target.client : undefined;
   const [states, buckets, { causes }] = await Promise.all([
     Promise.all(
@@ -52,14 +53,15 @@ export async function explain(operator: OperatorContext, target: Target): Promis
   const groups = claims
     .filter(({ lockout }) => lockout.rule.kind === "group")
     .map(({ lockout, key }) => labelOf(key, lockout.rule));
-  const ban = lists.covering("ban", rangeOf(target));
+  const ban = range ? lists.banOn(range.base, range.bits) : null;
   return {
     key: label,
     group: groups.find((group) => group !== label) ?? null,
     exempt,
     limited: freeInMs > 0 || ban !== null,
     ban,
-    allowance: lists.covering("allow", rangeOf(target)),
+    bansInside: bansInside(operator, range),
+    allowance: range ? lists.allowanceOn(range.base, range.bits) : null,
     known: client !== undefined && client.name === undefined && context.logins.hasUsedSecret(client),
     freeInMs,
     locks,

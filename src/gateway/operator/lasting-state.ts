@@ -1,36 +1,54 @@
 import * as z from "zod";
 import { wallTime } from "../../common/wall-clock.ts";
 import type { GuardEvent } from "../../guard/events.ts";
-import { parseAddress } from "../../identity/address.ts";
+import { SPARED } from "../../guard/scope.ts";
+import { formatRange, parseRange } from "../../identity/range.ts";
 import { textKey } from "../../limits/key.ts";
-import { LastingMap } from "../../storage/lasting-map.ts";
+import { DurableMap } from "../../storage/durable-map.ts";
 import type { GatewayContext } from "../edge/context.ts";
 
 const common = { id: z.string(), keepUntil: z.number() };
-const entrySchema = z.union([
-  z.object({ ...common, rule: z.enum(["daily", "global"]), key: z.string() }),
-  z.object({ ...common, known: z.string(), list: z.string(), member: z.string() }),
-]);
-type Entry = z.infer<typeof entrySchema>;
+const lockSchema = z.object({ ...common, rule: z.enum(["daily", "global"]), key: z.string() });
+const knownSchema = z.object({ ...common, known: z.string(), list: z.string(), member: z.string() });
+type Lock = z.infer<typeof lockSchema>;
+type Known = z.infer<typeof knownSchema>;
+const entrySchema = z.union([lockSchema.transform(upgradeLock), knownSchema.transform(upgradeKnown)]);
+
+/** 0.2.0 locked single IPv6 addresses for the day. */
+function upgradeLock(lock: Lock): Lock {
+  const range = lock.key.includes(":") ? parseRange(lock.key) : undefined;
+  const key = range ? formatRange({ base: range.base, bits: 64 }) : lock.key;
+  return { ...lock, id: `${lock.rule} ${key}`, key };
+}
+
+/** 0.2.0 had one list for each secret, with the addresses that were spared and those that had used it. */
+function upgradeKnown(entry: Known): Known {
+  if (entry.known !== "shared-secret:known" || entry.list === SPARED.text) return entry;
+  const moved = entry.member.startsWith("used ") ? { ...entry, known: "secret:known" } : { ...entry, list: "spared" };
+  return { ...moved, id: idOf(moved) };
+}
+
+function idOf({ known, list, member }: Omit<Known, "id" | "keepUntil">): string {
+  return `${known} ${list} ${member}`;
+}
 
 /** Keeps the known addresses and devices, and strict mode's locks, on disk, and puts them back at start. */
 export class LastingState {
   readonly #context: GatewayContext;
-  readonly #entries: LastingMap<Entry>;
+  readonly #entries: DurableMap<Lock | Known>;
 
-  constructor(path: string, context: GatewayContext, onError: (error: unknown) => void) {
+  constructor(path: string, context: GatewayContext) {
     this.#context = context;
-    this.#entries = new LastingMap(
-      path,
-      (record) => entrySchema.safeParse(record).data,
-      () => this.#now,
-      onError,
-    );
-    for (const entry of this.#entries.values()) this.#restore(entry, entry.keepUntil - this.#now);
-    context.logins.onRemember = ({ known: { rule }, list: { text: list = "" }, member }) => {
-      const id = `${rule.name} ${list} ${member}`;
-      this.#entries.set([{ id, keepUntil: this.#now + rule.lifeMs, known: rule.name, list, member }]);
-    };
+    this.#entries = new DurableMap(path, entrySchema, context);
+    for (const entry of this.#entries.values())
+      if (entry.keepUntil > this.#now) this.#restore(entry, entry.keepUntil - this.#now);
+    for (const known of Object.values(context.logins.known)) {
+      known.listen((list, member, lifeMs) => {
+        const entry = { known: known.rule.name, list: list.text ?? "", member };
+        if (lifeMs > 0) this.#entries.set([{ id: idOf(entry), keepUntil: this.#now + lifeMs, ...entry }]);
+        else this.#entries.delete([idOf(entry)]);
+      });
+    }
   }
 
   record(event: GuardEvent): void {
@@ -39,7 +57,7 @@ export class LastingState {
     if ((rule !== "daily" && rule !== "global") || !this.#keepsLocks) return;
     const id = `${rule} ${key}`;
     if (event.type === "lock") this.#entries.set([{ id, keepUntil: this.#now + event.lockoutMs, rule, key }]);
-    else if (event.cause !== "expired") this.#entries.set([{ id, keepUntil: 0, rule, key }]);
+    else this.#entries.delete([id]);
   }
 
   get #now(): number {
@@ -52,19 +70,15 @@ export class LastingState {
     return guard.settings.strict === "enforce" && guard.store === guard.memory;
   }
 
-  #restore(entry: Entry, lifeMs: number): void {
+  #restore(entry: Lock | Known, lifeMs: number): void {
     const { guard, logins, clock } = this.#context;
-    const scope = guard.scope("shared-secret");
     if ("known" in entry) {
-      const known = entry.known === logins.devices.rule.name ? logins.devices : scope.known;
-      guard.memory.remember({ known, list: textKey(entry.list), group: "", member: entry.member }, lifeMs);
+      const known = Object.values(logins.known).find(({ rule }) => rule.name === entry.known);
+      if (known) guard.memory.remember({ known, list: textKey(entry.list), group: "", member: entry.member }, lifeMs);
     } else if (this.#keepsLocks) {
-      const lockout = scope.lockout(entry.rule);
-      lockout.lock(
-        parseAddress(entry.key) ?? textKey(entry.key),
-        clock.now(),
-        Math.min(lifeMs, lockout.rule.lockoutMs),
-      );
+      const lockout = guard.scope("shared-secret").lockout(entry.rule);
+      const key = parseRange(entry.key)?.base ?? textKey(entry.key);
+      lockout.lock(key, clock.now(), Math.min(lifeMs, lockout.rule.lockoutMs));
       guard.memory.schedulePrune();
     }
   }

@@ -1,10 +1,8 @@
 import { neverThrowing } from "../../common/callbacks.ts";
-import type { Clock } from "../../common/clock.ts";
-import { ExpiringMap } from "../../common/expiring-map.ts";
 import { messageOf } from "../../common/text.ts";
 import type { GuardListener } from "../../guard/events.ts";
 import type { StateDirectory } from "../../storage/state-directory.ts";
-import type { GatewayContext, Log } from "../edge/context.ts";
+import type { GatewayContext } from "../edge/context.ts";
 import { Alerts } from "./alerts/alerts.ts";
 import { EventLog } from "./event-log.ts";
 import { History } from "./history/history.ts";
@@ -24,9 +22,9 @@ export function startListeners(
   { notify = [], onEvent }: ListenerOptions,
 ) {
   const { guard, clock, log } = context;
-  const alerts = notify.length > 0 ? new Alerts(notify, clock, log) : undefined;
-  const lasting = new LastingState(state.file("known.jsonl"), context, saveErrorLogger("known addresses", clock, log));
-  const history = new History(state.file("history"), clock, saveErrorLogger("history", clock, log));
+  const alerts = notify.length > 0 ? new Alerts(notify, state.file("alerts.jsonl"), context) : undefined;
+  const lasting = new LastingState(state.file("known.jsonl"), context);
+  const history = new History(state.file("history"), context);
   const eventLog = new EventLog(log, clock);
   const recent = new RecentFailures(clock);
   const metrics = new Metrics();
@@ -46,19 +44,9 @@ export function startListeners(
     );
   const stop = () => {
     recent.stop();
-    history.flush();
+    history.stop();
     eventLog.flush();
     return alerts?.stop();
   };
   return { history, recent, metrics, stop };
-}
-
-/** A full disk stops nothing, and is logged once a minute. */
-export function saveErrorLogger(what: string, clock: Clock, log: Log): (error: unknown) => void {
-  const logged = new ExpiringMap<true>(clock, 1, 60_000);
-  return (error) => {
-    if (logged.get(what)) return;
-    logged.set(what, true);
-    log("error", `${what} not saved`, { error: messageOf(error) });
-  };
 }

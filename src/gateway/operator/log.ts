@@ -1,7 +1,7 @@
 import type { Writable } from "node:stream";
 import { styleText } from "node:util";
+import type { Log, LogLevel } from "../../common/log.ts";
 import { jsonLine, printable } from "../../common/text.ts";
-import type { Log, LogLevel } from "../edge/context.ts";
 
 /** Past this much unwritten text, lines are dropped and counted: a log that nobody reads must not stop the gateway. */
 const MAX_UNWRITTEN_BYTES = 1024 * 1024;

@@ -49,6 +49,8 @@ export interface TableEntry {
 export interface AccessEntry {
   /** An address or a range. */
   readonly target: string;
+  /** The blocklist or program that set a ban. `null` is a person. */
+  readonly source: string | null;
   readonly since: string;
   /** `null` is for good. */
   readonly until: string | null;
@@ -71,6 +73,8 @@ export interface Status {
   readonly nearLocks: Paged<CountEntry>;
   readonly bans: Paged<AccessEntry>;
   readonly allowances: Paged<AccessEntry>;
+  /** Who has sent a former secret in the last day, latest first. */
+  readonly formerSecrets: Paged<Cause & { readonly client: string }>;
   /** A shield has none. */
   readonly writeBuckets: Paged<BucketEntry> | undefined;
   readonly tables: readonly TableEntry[];
@@ -90,6 +94,8 @@ export interface Explanation {
   /** Whether it is refused now, by a ban too. */
   readonly limited: boolean;
   readonly ban: AccessEntry | null;
+  /** For a range: the bans on parts of it. */
+  readonly bansInside: Paged<AccessEntry>;
   readonly allowance: AccessEntry | null;
   /** Whether the secret has been used from there. */
   readonly known: boolean;
@@ -130,15 +136,32 @@ export interface AccessChange {
   readonly changed: number;
   /** The first of those that were asked for, as they are listed. */
   readonly target: string;
+  readonly source: string | null;
   readonly until: string | null;
   /** The connections that a ban closed on this gateway. */
   readonly closed: number;
-  /** After `unban` or `allow`, a ban that still covers the target. After `disallow`, an allowance that does. */
+  /** After `unban` or `allow`, a ban that still covers the target. After `ban` or `disallow`, an allowance that does. */
   readonly stillCoveredBy: AccessEntry | null;
+  /** After `unban` of a range, the bans on parts of it. */
+  readonly bansInside: Paged<AccessEntry>;
   /** False if the disk refused it, so that a restart would undo it. */
   readonly saved: boolean;
   /** False if other gateways share these lists and could not be told yet. */
   readonly everywhere: boolean;
+}
+
+/** An entry of a blocklist that was not used. */
+export interface Skipped {
+  readonly text: string;
+  readonly why: string;
+}
+
+/** `changed` is the number of ranges that the list now bans. */
+export interface BlocklistChange extends AccessChange {
+  /** Compared with the list that it replaced. */
+  readonly added: number;
+  readonly removed: number;
+  readonly skipped: Paged<Skipped>;
 }
 
 export interface Totals {
@@ -166,10 +189,11 @@ export interface Cause {
   readonly lastAt: string;
 }
 
-export type NotableEvent = { readonly time: string } & Extract<
+export type Notable = Extract<
   GuardEvent,
-  { type: "login" | "lock" | "unlock" | "ban" | "unban" | "allow" | "disallow" | "outage" | "restart" }
+  { type: "login" | "two-networks" | "lock" | "unlock" | "ban" | "unban" | "allow" | "disallow" | "outage" | "restart" }
 >;
+export type NotableEvent = { readonly time: string } & Notable;
 
 export interface HistoryReport {
   readonly client: string | null;
@@ -187,6 +211,8 @@ export interface HistoryReport {
   readonly causes: readonly Cause[];
   /** Oldest first. When there are too many, new logins are the last to be left out. */
   readonly events: Paged<NotableEvent>;
+  /** How many events, of any client, came too fast to be recorded. */
+  readonly droppedEvents: number;
 }
 
 export interface Session {

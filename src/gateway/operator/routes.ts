@@ -1,10 +1,9 @@
 import { RpcError } from "../../wire/errors.ts";
 import { answer, bearerOf, type HttpAnswer, json, methodNotAllowed, NO_STORE, problem, send } from "../../wire/http.ts";
 import { withSharedSecret } from "../edge/http-auth.ts";
-import { INPUT_LIMITS } from "../edge/input-limits.ts";
 import { type Exchange, queryOf, readJson } from "../edge/request.ts";
-import { OPERATOR_PATH } from "../edge/router.ts";
-import { NEEDS_CONFIRMATION } from "./access.ts";
+import { localClientOf, OPERATOR_PATH } from "../edge/router.ts";
+import { NEEDS_CONFIRMATION } from "./access/checks.ts";
 import { ACTIONS, type Action } from "./actions.ts";
 import type { OperatorContext } from "./context.ts";
 import { METRICS_TYPE } from "./metrics.ts";
@@ -22,6 +21,13 @@ const CODE_SPENT = problem(
 );
 const LOCAL_ONLY = problem(403, "forbidden", "This is only for the commands on the gateway's own machine.");
 const READ_ONLY = problem(403, "forbidden", "The metrics token is good only for /gatewarden/metrics.");
+const NEEDS_TOKEN = problem(
+  403,
+  "operator_token_required",
+  "From another machine this needs the operator's token. It is the file operator-token in gatewarden's state directory.",
+);
+/** Room for the longest blocklist. Only an operator's body is read. */
+const BODY_BYTES = 16 * 1024 * 1024;
 
 const reply = (value: unknown) => json(200, value, NO_STORE);
 
@@ -41,38 +47,41 @@ export function operatorRoute(operator: OperatorContext, exchange: Exchange): un
 
 function authorize(operator: OperatorContext, exchange: Exchange, action: Action): unknown {
   const { context, signIn } = operator;
-  const { req, res, path } = exchange;
-  const { [SESSION_HEADER]: session, [CODE_HEADER]: code, authorization } = req.headers;
-  const proceed = async () => send(res, await run(operator, exchange, action));
-  if (action.needs === "admin token")
-    return context.isAdmin(exchange.client, bearerOf(authorization)) ? proceed() : send(res, LOCAL_ONLY);
+  const { req, res, path, client } = exchange;
+  const { [SESSION_HEADER]: session, [CODE_HEADER]: code } = req.headers;
+  const bearer = bearerOf(req.headers.authorization);
+  const proceed = async () => {
+    context.unauthenticated.remove(req.socket);
+    send(res, await run(operator, exchange, action));
+  };
+  if (action.needs === "admin token") return context.isAdmin(client, bearer) ? proceed() : send(res, LOCAL_ONLY);
   if (code !== undefined && path.endsWith("/sign-in")) {
     const opened = signIn.spendCode(String(code));
     return send(res, opened ? reply(opened) : CODE_SPENT);
   }
-  if (session !== undefined && action.needs === undefined) {
-    if (!signIn.hasSession(String(session))) return send(res, SESSION_ENDED);
-    context.unauthenticated.remove(req.socket);
-    return proceed();
-  }
-  if (signIn.isMetricsToken(bearerOf(authorization))) return send(res, READ_ONLY);
-  return withSharedSecret(context, exchange, "operator", proceed);
+  if (session !== undefined && action.needs === undefined)
+    return signIn.hasSession(String(session)) ? proceed() : send(res, SESSION_ENDED);
+  if (signIn.isToken("operator", bearer)) return proceed();
+  if (signIn.isToken("metrics", bearer)) return send(res, READ_ONLY);
+  // Every app has the secret, so it may leak. Its use from elsewhere is still judged, and so raises its alert.
+  return withSharedSecret(context, exchange, "operator", localClientOf(req) ? proceed : () => send(res, NEEDS_TOKEN));
 }
 
 function sendMetrics(operator: OperatorContext, exchange: Exchange): unknown {
   const { context, signIn, metrics } = operator;
+  const bearer = bearerOf(exchange.req.headers.authorization);
   const proceed = async () =>
     send(exchange.res, answer(200, METRICS_TYPE, metrics.render(await status(operator, 1, 1)), NO_STORE));
-  if (signIn.isMetricsToken(bearerOf(exchange.req.headers.authorization))) return proceed();
+  if (signIn.isToken("metrics", bearer) || signIn.isToken("operator", bearer)) return proceed();
   return withSharedSecret(context, exchange, "operator", proceed);
 }
 
 async function run(operator: OperatorContext, exchange: Exchange, action: Action): Promise<HttpAnswer> {
-  const read = await readJson(exchange.req, INPUT_LIMITS.rpcBodyBytes, operator.context.clock);
+  const read = await readJson(exchange.req, BODY_BYTES, operator.context.clock);
   if ("status" in read) return read;
   try {
     const params = { ...Object.fromEntries(queryOf(exchange) ?? []), ...Object(read.value) };
-    return reply(await action.run(operator, params, exchange.client));
+    return reply(await action.run(operator, params, localClientOf(exchange.req) ?? exchange.client));
   } catch (error) {
     if (!(error instanceof RpcError)) throw error;
     const needsConfirmation = error.details?.code === NEEDS_CONFIRMATION;

@@ -1,5 +1,15 @@
 // Each report in plain words, for the commands and the page. Runs in a browser too.
-import type { AccessChange, AccessEntry, Cause, Explanation, LockEntry, NotableEvent, Unlocked } from "./reports.ts";
+import type {
+  AccessChange,
+  AccessEntry,
+  BlocklistChange,
+  Cause,
+  Explanation,
+  LockEntry,
+  Notable,
+  Paged,
+  Unlocked,
+} from "./reports.ts";
 import { count, duration, limitName, moment, placeOf, plural, senderName } from "./wording.ts";
 
 const CREDENTIALS: Readonly<Record<string, string>> = {
@@ -22,7 +32,8 @@ export function explanationLines(report: Explanation): string[] {
       ? `${key} is banned${under(ban.target)} ${termsOf(ban)}.`
       : report.limited
         ? `${key} is limited, and is free in ${duration(report.freeInMs)}.`
-        : `${key} is not limited${key.endsWith("/64") ? " as a group" : ""}.`,
+        : `${key} is not limited${key.endsWith("/64") ? " as a group" : /\/\d+$/.test(key) ? " as a whole" : ""}.`,
+    ...bansInsideLines(report.bansInside),
     ...locks.map((lock) => `${lock.observed ? "Would be locked" : "Locked"}${under(lock.key)} ${lockReason(lock)}`),
     ...(members.length > 0 ? [`The group's members that failed: ${members.join(", ")}.`] : []),
     ...(group && members.length === 0 ? [`It belongs to the group ${group}.`] : []),
@@ -30,7 +41,7 @@ export function explanationLines(report: Explanation): string[] {
     ...(allowance ? [`It is allowed${under(allowance.target)} ${termsOf(allowance)}.`] : []),
     ...(exempt
       ? [
-          `It is exempt from the lockout for failed authentication, except as a page, a webhook sender, a tunnel or a proxy.`,
+          `It is exempt from the lockout for failed authentication, except as another site's page, a page on this machine, a webhook sender, a tunnel or a proxy.`,
         ]
       : []),
     ...(report.known ? ["The secret has been used from there."] : []),
@@ -67,8 +78,24 @@ export function causeLine(cause: Pick<Cause, "scope" | "route" | "count" | "last
   return `${what}, sent ${plural(cause.count, "time")} by ${senderName(cause)}, last at ${moment(cause.lastAt)}`;
 }
 
-export function termsOf({ until, reason }: Pick<AccessEntry, "until" | "reason">): string {
-  return `${until === null ? "for good" : `until ${moment(until)}`}${reason ? ` (${reason})` : ""}`;
+export function termsOf({ until, reason, source }: Pick<AccessEntry, "until"> & Partial<AccessEntry>): string {
+  const term = until === null ? "for good" : `until ${moment(until)}`;
+  return `${term}${source ? `, by ${source}` : ""}${reason ? ` (${reason})` : ""}`;
+}
+
+function unbanCommand({ target, source }: AccessEntry): string {
+  return `gatewarden unban ${target}${source ? ` --source ${source}` : ""}`;
+}
+
+/** A heading and the first entries of a list, or nothing if the list is empty. */
+function listed<Entry>(heading: string, { total, entries }: Paged<Entry>, lineOf: (entry: Entry) => string): string[] {
+  const more = total > entries.length ? [`  and ${count(total - entries.length)} more`] : [];
+  return total === 0 ? [] : [heading, ...entries.map((entry) => `  ${lineOf(entry)}`), ...more];
+}
+
+function bansInsideLines(bans: Paged<AccessEntry>): string[] {
+  const heading = `${plural(bans.total, "ban")} inside it ${bans.total === 1 ? "stands" : "stand"}:`;
+  return listed(heading, bans, (ban) => `${ban.target} ${termsOf(ban)}`);
 }
 
 function upstreamLine(retryAfterMs: number): string {
@@ -79,7 +106,7 @@ export function unlockLines(report: Unlocked): string[] {
   const { target, released, entries, ban, upstreamLock, upstreamLocks } = report;
   const stillLocked = upstreamLocks > 1 ? `${count(upstreamLocks)} addresses are` : `${upstreamLock?.address} is`;
   return [
-    ...(ban ? [`${target} is still banned ${termsOf(ban)}. To lift that: gatewarden unban ${ban.target}`] : []),
+    ...(ban ? [`${target} is still banned ${termsOf(ban)}. To lift that: ${unbanCommand(ban)}`] : []),
     ...(upstreamLock ? [`${stillLocked} still locked out. ${upstreamLine(upstreamLock.retryAfterMs)}`] : []),
     ...(report.everyoneStillLocked
       ? ['The lock on everyone still stands. Unlock one address to let it past, or "everyone" to lift it.']
@@ -87,11 +114,15 @@ export function unlockLines(report: Unlocked): string[] {
     ...(report.everywhere
       ? []
       : ["Redis is unavailable, so only this gateway was unlocked. Run this again when it is back."]),
-    released === 0
-      ? `Nothing was locked ${upstreamLock ? "here " : ""}for ${target === "*" ? "anyone" : target}. Any counts are cleared.`
-      : `Lifted ${plural(released, "limit")}${upstreamLock ? " here" : ""}:`,
-    ...entries.map(({ limit, key }) => `  ${limit}  ${key}`),
-    ...(released > entries.length ? [`  and ${count(released - entries.length)} more`] : []),
+    ...(released === 0
+      ? [
+          `Nothing was locked ${upstreamLock ? "here " : ""}for ${target === "*" ? "anyone" : target}. Any counts are cleared.`,
+        ]
+      : listed(
+          `Lifted ${plural(released, "limit")}${upstreamLock ? " here" : ""}:`,
+          { total: released, entries },
+          ({ limit, key }) => `${limit}  ${key}`,
+        )),
   ];
 }
 
@@ -102,28 +133,73 @@ function whom(target: string, all: number): string {
 }
 
 export function accessLines(change: AccessChange): string[] {
-  const { action, changed, target, until, closed, stillCoveredBy: other } = change;
+  const { action, changed, target, source, until, stillCoveredBy: other } = change;
   const adds = action === "ban" || action === "allow";
-  const terms = adds ? ` ${termsOf({ until, reason: null })}` : "";
-  const state = action === "disallow" || (action === "allow" && changed === 0) ? "allowed" : "banned";
   const unchanged = adds
     ? `${target} already has a longer one. To shorten it, lift it first.`
-    : `There is no ${action === "unban" ? "ban" : "allowance"} on exactly ${target}.`;
+    : action === "disallow"
+      ? `There is no allowance on exactly ${target}.`
+      : `There is no ban ${source ? `by ${source} ` : other?.source ? "by hand " : ""}on exactly ${target}.`;
+  const otherLine = (entry: AccessEntry) =>
+    action === "ban" || action === "disallow"
+      ? `It is still allowed as ${entry.target} ${termsOf(entry)}.`
+      : `It is still banned as ${entry.target} ${termsOf(entry)}. To lift that: ${unbanCommand(entry)}`;
   return [
-    changed === 0 ? unchanged : `${DONE[action]} ${whom(target, changed)}${terms}.`,
-    ...(closed > 0 ? [`Closed ${plural(closed, "connection")}.`] : []),
-    ...(other ? [`It is still ${state} as ${other.target} ${termsOf(other)}.`] : []),
-    ...(change.saved ? [] : ["This could not be saved, so a restart would undo it. Is the disk full?"]),
-    ...(change.everywhere ? [] : ["Redis is unavailable. The other gateways will follow when it is back."]),
+    changed === 0
+      ? unchanged
+      : `${DONE[action]} ${whom(target, changed)}${adds ? ` ${termsOf({ until, source })}` : ""}.`,
+    ...(other ? [otherLine(other)] : []),
+    ...bansInsideLines(change.bansInside),
+    ...effectLines(change),
   ];
 }
 
-export function eventLine(event: NotableEvent): string {
+export function blocklistLines(change: BlocklistChange): string[] {
+  const { source, changed, added, removed, until, skipped } = change;
+  const entries = (total: number) => `${count(total)} ${total === 1 ? "entry" : "entries"}`;
+  return [
+    `${source} now bans ${entries(changed)} ${termsOf({ until })}: ${count(added)} added and ${count(removed)} lifted.`,
+    ...listed(`Skipped ${entries(skipped.total)}:`, skipped, ({ text, why }) => `${text}: ${why}`),
+    ...effectLines(change),
+  ];
+}
+
+function effectLines({ closed, saved, everywhere }: AccessChange): string[] {
+  return [
+    ...(closed > 0 ? [`Closed ${plural(closed, "connection")}.`] : []),
+    ...(saved ? [] : ["This could not be saved, so a restart would undo it. Is the disk full?"]),
+    ...(everywhere ? [] : ["Redis is unavailable. The other gateways will follow when it is back."]),
+  ];
+}
+
+export function droppedLine(events: number): string {
+  return `${plural(events, "event")}, of all clients, came too fast to be recorded.`;
+}
+
+/** The events that the owner most needs to see. */
+export function mayBeTheft(event: Notable): boolean {
+  return event.type === "two-networks" || (event.type === "login" && event.isNew);
+}
+
+function loginLine(login: Extract<Notable, { type: "login" }>): string {
+  const { by, isNew, newAddress, route, path } = login;
+  const place = `${(isNew ? by === "secret" : newAddress) ? "a new address, " : ""}${placeOf(login)}`;
+  if (by === "hook") return `The hook token was used from ${place}, on ${path}`;
+  if (by === "secret") return `The secret was used from ${place}, by ${senderName(login)}`;
+  const did = isNew
+    ? "A new device got in"
+    : route === "connect" || route === "watch"
+      ? "A device connected"
+      : "A device's token was used";
+  return `${did} from ${place}: ${senderName(login)}`;
+}
+
+export function eventLine(event: Notable): string {
   switch (event.type) {
     case "login":
-      return event.by === "secret"
-        ? `The secret was used from ${event.isNew ? "a NEW address, " : ""}${placeOf(event)}, by ${senderName(event)}`
-        : `${event.isNew ? "A NEW device got in" : "A device connected"} from ${event.address}: ${senderName(event)}`;
+      return loginLine(event);
+    case "two-networks":
+      return `Device ${event.device.slice(0, 8)}… is connected from two networks at once: ${event.addresses.join(" and ")}`;
     case "lock":
       return `Locked ${event.key} for ${duration(event.lockoutMs)}, by the rule ${limitName(event)}`;
     case "unlock":
@@ -133,6 +209,6 @@ export function eventLine(event: NotableEvent): string {
     case "restart":
       return `A restart ${event.phase}: ${event.reason}`;
     default:
-      return `${DONE[event.type]} ${whom(event.target, event.count)}, from ${event.by}${event.reason ? ` (${event.reason})` : ""}`;
+      return `${DONE[event.type]} ${whom(event.target, event.count)}, ${event.source ? `by ${event.source} ` : ""}from ${event.by}${event.reason ? ` (${event.reason})` : ""}`;
   }
 }

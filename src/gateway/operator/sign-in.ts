@@ -1,11 +1,15 @@
 import { ExpiringMap } from "../../common/expiring-map.ts";
+import { messageOf } from "../../common/text.ts";
 import { newToken, Secret, tokenDigest } from "../../guard/secret.ts";
+import type { StateDirectory, TokenName } from "../../storage/state-directory.ts";
 import type { GatewayContext } from "../edge/context.ts";
 import type { Session } from "./reports.ts";
 
 const SESSION_MS = 12 * 3_600_000;
 const CODE_MS = 60_000;
 const MAX_TOKENS = 1000;
+/** No lock limits the guesses at a token, so a short one that a person has put in its file is not taken. */
+const SHORTEST_TOKEN = { operator: 32, metrics: 1 };
 
 /** Each token holds the secret that it was given under, and is void once that has changed. */
 type Tokens = ExpiringMap<{ readonly secret: Secret | undefined }>;
@@ -15,13 +19,13 @@ export class SignIn {
   readonly #context: GatewayContext;
   readonly #sessions: Tokens;
   readonly #codes: Tokens;
-  readonly #metricsToken: Secret | undefined;
+  readonly #tokens: Readonly<Record<TokenName, Secret | undefined>>;
 
-  constructor(context: GatewayContext, metricsToken: string | undefined) {
+  constructor(context: GatewayContext, state: StateDirectory) {
     this.#context = context;
     this.#sessions = new ExpiringMap(context.clock, MAX_TOKENS, SESSION_MS);
     this.#codes = new ExpiringMap(context.clock, MAX_TOKENS, CODE_MS);
-    this.#metricsToken = metricsToken ? new Secret(metricsToken) : undefined;
+    this.#tokens = { operator: this.#read(state, "operator"), metrics: this.#read(state, "metrics") };
   }
 
   openSession(): Session {
@@ -47,8 +51,19 @@ export class SignIn {
     return isGood ? this.openSession() : undefined;
   }
 
-  isMetricsToken(offered: string | undefined): boolean {
-    return offered !== undefined && (this.#metricsToken?.matches(offered) ?? false);
+  isToken(name: TokenName, offered: string | undefined): boolean {
+    return offered !== undefined && (this.#tokens[name]?.matches(offered) ?? false);
+  }
+
+  #read(state: StateDirectory, name: TokenName): Secret | undefined {
+    try {
+      const token = state.token(name);
+      if (token.length >= SHORTEST_TOKEN[name]) return new Secret(token);
+      throw new Error(`${name}-token is too short; delete the file and restart to get another`);
+    } catch (error) {
+      this.#context.log("error", `there is no ${name} token`, { error: messageOf(error) });
+      return undefined;
+    }
   }
 
   #issue(tokens: Tokens): string {

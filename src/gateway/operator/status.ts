@@ -2,19 +2,17 @@ import { VERSION } from "../../common/version.ts";
 import { SCOPES } from "../../guard/policy.ts";
 import { parseRange } from "../../identity/range.ts";
 import type { Budget } from "../../limits/budget.ts";
-import { type Paging, pageOf } from "../../limits/listing.ts";
 import type { Lockout } from "../../limits/lockout.ts";
-import type { ListName } from "./access-lists.ts";
 import type { OperatorContext } from "./context.ts";
 import { bucketEntry, countEntry, lockEntry, pageAcross } from "./entries.ts";
-import type { AccessEntry, LockEntry, Paged, Status, TableEntry } from "./reports.ts";
+import type { LockEntry, Status, TableEntry } from "./reports.ts";
 import { Search } from "./search.ts";
 
 /** The upstream does the pairing, and counts for it. */
 const NOT_IN_A_SHIELD = ["node-pairing", "node-reapproval"];
 
 export async function status(operator: OperatorContext, page: number, limit: number, text?: string): Promise<Status> {
-  const { context, control, fleet, upstream } = operator;
+  const { context, control, lists, recent, fleet, upstream } = operator;
   const { guard, unauthenticated } = context;
   const { inspection } = guard.store;
   const scopes = SCOPES.filter((scope) => !upstream || !NOT_IN_A_SHIELD.includes(scope));
@@ -31,9 +29,11 @@ export async function status(operator: OperatorContext, page: number, limit: num
       bucketEntry,
     ),
   ]);
-  const bans = accessPage(operator, "ban", window, only);
-  const allowances = accessPage(operator, "allow", window, only);
-  const longest = Math.max(...[locks, near, buckets, bans, allowances].map(({ total }) => total));
+  const bans = lists.page("ban", window, only?.matches);
+  const allowances = lists.page("allow", window, only?.matches);
+  const former = recent.formerSecrets.filter(({ client }) => only?.matches(client) ?? true);
+  const formerSecrets = { total: former.length, entries: former.slice(window.offset, window.offset + limit) };
+  const longest = Math.max(...[locks, near, buckets, bans, allowances, formerSecrets].map(({ total }) => total));
   return {
     version: VERSION,
     uptimeMs: context.uptimeMs,
@@ -49,6 +49,7 @@ export async function status(operator: OperatorContext, page: number, limit: num
     nearLocks: { total: near.total, entries: near.entries },
     bans,
     allowances,
+    formerSecrets,
     writeBuckets: upstream ? undefined : { total: buckets.total, entries: buckets.entries },
     tables: [
       ...near.sizes.map(([lockout, size]) => table(lockout, ":counting", size)),
@@ -59,18 +60,9 @@ export async function status(operator: OperatorContext, page: number, limit: num
   };
 }
 
-function accessPage(
-  { lists }: OperatorContext,
-  name: ListName,
-  page: Paging,
-  only: Search | undefined,
-): Paged<AccessEntry> {
-  const { total, at } = lists.list(name, only?.matches ?? (() => true));
-  return { total, entries: pageOf(page, total, total, at).entries };
-}
-
 function withAllowance({ lists }: OperatorContext, lock: LockEntry): LockEntry {
-  return lock.scope !== "webhook" && lists.covering("allow", parseRange(lock.key)) ? { ...lock, allowed: true } : lock;
+  const range = lock.scope === "webhook" ? undefined : parseRange(lock.key);
+  return range && lists.allowanceOn(range.base, range.bits) ? { ...lock, allowed: true } : lock;
 }
 
 function table({ rule }: Lockout | Budget, part: string, size: number): TableEntry {

@@ -1,4 +1,4 @@
-import type { RuleClaim } from "../../guard/rule.ts";
+import { countsNetworks, type RuleClaim } from "../../guard/rule.ts";
 import type { Scope } from "../../guard/scope.ts";
 import { Selection } from "../../guard/selection.ts";
 import { formatAddress, networkOf, parseAddress } from "../../identity/address.ts";
@@ -6,8 +6,8 @@ import { type Client, clientFromKey, namedClient, PAGE_PREFIX } from "../../iden
 import { contains, formatRange, overlapsNamed, parseRange, type Range } from "../../identity/range.ts";
 import { textKey } from "../../limits/key.ts";
 import { invalidRequest, RpcError } from "../../wire/errors.ts";
+import { DEVICE_DIGITS } from "./history/records.ts";
 import type { Subject } from "./history/summary.ts";
-import { DEVICE_DIGITS } from "./history/tally.ts";
 
 export const ALL = "*";
 
@@ -43,11 +43,11 @@ export function parseTarget(given: string): Target {
   );
 }
 
-/** The lockouts of a scope that can limit a target, each with its key there. A range has some only if it is a group. */
+/** The lockouts of a scope that can limit a target, each with its key there. A range has some only if it is a /64. */
 export function claimsOn(scope: Scope, target: Target): readonly Pick<RuleClaim, "lockout" | "key">[] {
   if (target.kind === "all") return [];
   if (target.kind === "range") {
-    const groups = target.range.bits === 64 ? scope.lockouts.filter(({ rule }) => rule.kind === "group") : [];
+    const groups = target.range.bits === 64 ? scope.lockouts.filter(({ rule }) => countsNetworks(rule)) : [];
     return groups.map((lockout) => ({ lockout, key: networkOf(target.range.base) }));
   }
   const { client, label } = target;

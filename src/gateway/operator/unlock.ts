@@ -1,6 +1,6 @@
 import type { Guard } from "../../guard/guard.ts";
 import { SCOPES } from "../../guard/policy.ts";
-import { labelOf, type Rule } from "../../guard/rule.ts";
+import { countsNetworks, labelOf, type Rule } from "../../guard/rule.ts";
 import { EVERYONE, type Scope } from "../../guard/scope.ts";
 import { Selection } from "../../guard/selection.ts";
 import { isIPv4, parseAddress } from "../../identity/address.ts";
@@ -26,7 +26,8 @@ export async function unlock(operator: OperatorContext, target: Target, by: stri
 
   const entries = lifted.slice(0, ENTRIES_LISTED);
   const upstreamLocks = await upstreamLocksOn(operator, target, entries);
-  const ban = lists.covering("ban", rangeOf(target));
+  const range = rangeOf(target);
+  const ban = range ? lists.banOn(range.base, range.bits) : null;
   const everywhere = cleared.every((each) => each.everywhere);
   const everyoneStillLocked = everyoneIsLocked && target.kind === "range";
   return {
@@ -82,7 +83,7 @@ function locksOn(scope: Scope, target: Target): readonly { lockout: Lockout<Rule
     const { base, bits } = target.range;
     return scope.lockouts.map((lockout) => {
       // A network's lock goes if any of the network is in the range.
-      const range = { base, bits: lockout.rule.kind === "group" && !isIPv4(base) ? Math.min(bits, 64) : bits };
+      const range = { base, bits: countsNetworks(lockout.rule) && !isIPv4(base) ? Math.min(bits, 64) : bits };
       return { lockout, key: new Selection({ range }) };
     });
   }

@@ -60,7 +60,11 @@ const APPS: Readonly<Record<string, string>> = {
   "openclaw-watchos": "the watch app",
   "openclaw-android": "the Android app",
 };
-const ROUTES: Readonly<Record<string, string>> = { operator: "the operator's page or API", hooks: "a webhook sender" };
+const ROUTES: Readonly<Record<string, string>> = {
+  operator: "the operator's page or API",
+  hooks: "a webhook sender",
+  plugin: "an HTTP client on a plugin's route",
+};
 
 interface Sender {
   readonly route: string;

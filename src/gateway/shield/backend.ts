@@ -14,6 +14,7 @@ import { judgeRequest } from "./http-policy.ts";
 import { shieldRequest } from "./http-routes.ts";
 import { KnownDevices, KnownTokens } from "./known.ts";
 import { routedPath } from "./routes.ts";
+import { noteIfSecretInRequest } from "./seen-secret.ts";
 import type { Shield } from "./shield.ts";
 import { tunnel } from "./tunnel.ts";
 import { Upstream } from "./upstream.ts";
@@ -39,7 +40,7 @@ export class ShieldBackend implements Backend {
   constructor(context: GatewayContext, url: string, state: StateDirectory) {
     this.upstream = new Upstream(context, url);
     const onRefused = () => this.upstream.noteStaleSecret();
-    const onLearnt = (secret: string) => context.guard.settings.secrets?.serve(secret);
+    const onLearnt = (secret: string) => context.logins.serve(secret);
     this.#shield = {
       context,
       upstream: this.upstream,
@@ -60,6 +61,7 @@ export class ShieldBackend implements Backend {
   upgrade(upgrade: Upgrade): unknown {
     const { path, client } = upgrade;
     const isUsualPath = path === "/" || path.replace(/\/$/, "") === this.#shield.context.settings.controlUiPath;
+    noteIfSecretInRequest(this.#shield, upgrade, isUsualPath ? "connect" : "plugin");
     if (isUsualPath) return this.#speakGatewayProtocol(upgrade);
     const isKnownOther = OTHER_PROTOCOLS.includes(routedPath(path));
     // Learning a new path's protocol costs an upstream socket. A locked or wasteful client gets few, and is otherwise

@@ -34,7 +34,8 @@ export type ConnectCase = { readonly tokens: readonly OfferedToken[]; readonly w
 );
 
 /** The upstream's answer to a connect. Releases up to 2026.7.35 do not say which method admitted it. */
-export type ConnectReply = { readonly admittedBy: string | undefined } | { readonly refusedWith: string };
+export type ConnectReply =
+  { readonly admittedBy: string | undefined } | { readonly refusedWith: string; readonly isUnpaired?: boolean };
 
 export const SECRET_MISMATCH = /^AUTH_(TOKEN|PASSWORD)_MISMATCH$/;
 export const CREDENTIAL_ERROR = /^AUTH_.*_(MISMATCH|INVALID)$/;
@@ -87,6 +88,8 @@ export function guessVerdict({ name, tokens }: ConnectCase, reply: ConnectReply,
     return admittedBy === "token" || admittedBy === "password" ? "right" : isLoneToken ? "free" : "wrong";
   }
   const code = reply.refusedWith;
+  // Pairing comes after the credentials, and a device that is not paired has no token that could have passed.
+  if (code === "PAIRING_REQUIRED" && (name === "guess-alone" || (reply.isUnpaired && !hasSetupCode))) return "right";
   // With a device, this may be the upstream's lock on tokens, which it meets only after the guess has failed.
   if (code === "AUTH_RATE_LIMITED") return hasDevice ? "wrong" : "free";
   if (code === "AUTH_SCOPE_MISMATCH" && isLoneToken) return "free";

@@ -7,7 +7,7 @@ import { type Client, isLocalProgram, namedClient } from "../../identity/client.
 import type { Refusal, Slot, Verdict } from "../../limits/store.ts";
 import type { ConnectParams } from "../../wire/connect.ts";
 import { DEVICE_REQUIRED, DEVICE_TOKEN_MISMATCH, secretMismatch } from "../../wire/connect-errors.ts";
-import { authRefusal, type ErrorShape } from "../../wire/errors.ts";
+import { authRefusal, type ErrorShape, isError } from "../../wire/errors.ts";
 import {
   type ConnectCase,
   type ConnectReply,
@@ -16,6 +16,7 @@ import {
   SECRET_MISMATCH,
   tokenVerdict,
 } from "./connect-cases.ts";
+import { noteIfSecret } from "./seen-secret.ts";
 import type { Shield } from "./shield.ts";
 
 /** Who a connect is counted under: its client, or the known device that signed it. */
@@ -61,7 +62,23 @@ export async function judgeConnect(
   shield: Shield,
   params: ConnectParams,
   connecting: Connecting,
-  found = caseOf(shield, params),
+): Promise<ConnectForwarding | ErrorShape> {
+  const { token, password, deviceToken, bootstrapToken } = params.auth ?? {};
+  const noteSecret = () => noteIfSecret(shield, connecting, [token, password, deviceToken, bootstrapToken]);
+  const decision = await judgeCase(shield, params, connecting, caseOf(shield, params));
+  if (isError(decision) || !shield.context.logins.hasDevice(connecting.device)) {
+    noteSecret();
+    return decision;
+  }
+  // A paired device that has moved raises no alert, but only the upstream can say that it is still paired.
+  return { ...decision, settle: (reply) => decision.settle(reply).then(noteSecret) };
+}
+
+async function judgeCase(
+  shield: Shield,
+  params: ConnectParams,
+  connecting: Connecting,
+  found: ConnectCase,
 ): Promise<ConnectForwarding | ErrorShape> {
   const { context, secret } = shield;
   if (found.name === "token-without-proof") return DEVICE_REQUIRED;
@@ -78,7 +95,7 @@ export async function judgeConnect(
   if (result === "wrong") {
     if (found.name === "guess-beside-token") return forwardWithTokens(shield, found, connecting, []);
     if (found.name === "password-beside-token")
-      return judgeConnect(shield, params, connecting, caseOf(shield, params, true));
+      return judgeCase(shield, params, connecting, caseOf(shield, params, true));
     const kind = context.settings.auth.mode === "password" ? "password" : "token";
     return secretMismatch(kind, params, isLocalProgram(connecting.client));
   }
@@ -128,12 +145,13 @@ function forwarding(
   held: readonly HeldSlot[],
 ): ConnectForwarding {
   const settle = (reply: ConnectReply | undefined) => {
+    const refusal = reply && "refusedWith" in reply ? reply : undefined;
+    if (refusal?.isUnpaired && connecting.device) context.logins.forgetDevice(connecting.device);
     if (reply && found.guess !== undefined) {
-      if (guessVerdict(found, reply, false) === "right") secret.noteAccepted(found.guess);
-      else if ("refusedWith" in reply && SECRET_MISMATCH.test(reply.refusedWith)) secret.noteRefused(found.guess);
-      // The secret was right, though its device is not in yet. That is how a thief's first connect looks.
-      else if ("refusedWith" in reply && reply.refusedWith === "PAIRING_REQUIRED" && secret.matches(found.guess))
-        context.logins.noteSecret(connecting);
+      if (guessVerdict(found, reply, false) === "right") {
+        secret.noteAccepted(found.guess);
+        context.logins.noteSecret(connecting, found.guess);
+      } else if (refusal && SECRET_MISMATCH.test(refusal.refusedWith)) secret.noteRefused(found.guess);
     }
     if (reply && "admittedBy" in reply) context.logins.noteDevice(connecting);
     return Promise.all(held.map(({ slot, verdictOf }) => slot.end(reply ? verdictOf(reply) : "free")));

@@ -79,7 +79,10 @@ export async function forwardConnect(
       const isRemoved = closeCode === CLOSES.deviceRemoved[0] && reason === CLOSES.deviceRemoved[1];
       if (isRemoved && connect.deviceId) devices.forget(connect.deviceId);
     });
-    if (response?.ok && handshake.isOpen) relayToUpstream(handshake, socket, clock);
+    if (response?.ok && handshake.isOpen) {
+      relayToUpstream(handshake, socket, clock);
+      if (connect.deviceId) context.deviceConnections.add(connect.deviceId, handshake);
+    }
   }
   return response?.ok || code === "PAIRING_REQUIRED";
 }
@@ -102,7 +105,9 @@ function ask({ ws }: UpstreamSocket, { id, frame }: OutgoingConnect, clock: Cloc
 function replyIn({ ok, payload, error }: ConnectResponse): ConnectReply | undefined {
   if (ok) return { admittedBy: payload?.auth?.method };
   const isOutage = error?.code === "UNAVAILABLE" && !error.details?.code;
-  return isOutage ? undefined : { refusedWith: error?.details?.code ?? "" };
+  return isOutage
+    ? undefined
+    : { refusedWith: error?.details?.code ?? "", isUnpaired: error?.details?.reason === "not-paired" };
 }
 
 function learnFrom(

@@ -4,6 +4,7 @@
 import type { Eventually } from "../../common/eventually.ts";
 import type { Attempt } from "../../guard/attempt.ts";
 import type { RuleClaim } from "../../guard/rule.ts";
+import { tokenDigest } from "../../guard/secret.ts";
 import { DepartureOnClose } from "../../limits/departure.ts";
 import type { Refusal, Slot, Verdict } from "../../limits/store.ts";
 import { WRONG } from "../../limits/verify.ts";
@@ -12,6 +13,7 @@ import { isFromRefusedPage } from "../edge/refused-page.ts";
 import { type Incoming, queryOf } from "../edge/request.ts";
 import { type HttpReply, hookVerdict, httpCase, httpVerdict } from "./http-cases.ts";
 import type { RouteKind } from "./routes.ts";
+import { noteSecretAt } from "./seen-secret.ts";
 import type { Shield } from "./shield.ts";
 import type { UpstreamSecret } from "./upstream-secret.ts";
 
@@ -65,8 +67,13 @@ export async function judgeRequest(shield: Shield, incoming: Incoming, kind: Rou
     route: found === "plugin-bearer" ? "plugin" : "http",
   };
   if (found === "no-guess" || offered === undefined) return {};
-  const verdictOf: VerdictOf = (reply) =>
-    httpVerdict(found, kind, incoming.req.method, reply, secret.isGenuine(offered));
+  const verdictOf: VerdictOf = (reply) => {
+    const verdict = httpVerdict(found, kind, incoming.req.method, reply, secret.isGenuine(offered));
+    if (verdict === "right") context.logins.noteSecret(attempt, offered);
+    else if (reply.status < 400 && secret.isGenuine(offered))
+      void creditIfGuarded(shield, incoming, kind, attempt, offered);
+    return verdict;
+  };
 
   switch (found) {
     case "probe-token":
@@ -74,12 +81,15 @@ export async function judgeRequest(shield: Shield, incoming: Incoming, kind: Rou
     case "probe-guess": {
       // A probe is polled, and each poll would give whoever shares the address a fresh allowance.
       const polled = { ...attempt, guess: offered, keepsFailures: true };
-      const outcome = secret.canJudge ? await context.guard.attempt(polled, () => secret.isGenuine(offered)) : WRONG;
-      return outcome.allowed ? { trusted: secret.matches(offered) } : { withoutBearer: true };
+      const outcome = secret.canJudge ? await context.guard.attempt(polled, () => secret.matches(offered)) : undefined;
+      if (outcome?.allowed) return { trusted: true };
+      // An earlier secret is no login, but it stays: an upstream that has not reloaded still tells it more.
+      return { withoutBearer: !(outcome?.reason === "wrong" && secret.isGenuine(offered)) };
     }
     case "known-token":
       return forwardInSlot(shield, incoming, { ...attempt, scope: "device-token" }, ({ status }) => {
         if (status === 401) tokens.forget(offered);
+        else if (status !== 429) context.logins.noteDeviceToken(attempt, tokenDigest(offered));
         return status === 401 ? "wrong" : "free";
       });
     case "plugin-bearer": {
@@ -87,13 +97,25 @@ export async function judgeRequest(shield: Shield, incoming: Incoming, kind: Rou
         context.guard.takeSlot(each),
       );
       // With no slot, the bearer may pass only if the gateway would not look at it.
-      if (!slot.allowed && !(await upstream.guardsRoute(incoming))) return {};
+      if (!slot.allowed && (await upstream.guardsRoute(incoming)) === false) return {};
       return { ...decisionOn(shield, incoming, attempt, slot, verdictOf, loginFailure), mayBeLongPoll: true };
     }
     case "guess":
     case "guess-or-token":
       return judgeGuess(shield, incoming, attempt, secret, offered, secret.canJudge && found === "guess", verdictOf);
   }
+}
+
+/**
+ * The secret has passed on a route that may answer any bearer. Its sender is spared only if a wrong one would have been
+ * refused there, and so counted. Otherwise being spared would show which of many free guesses was right.
+ */
+async function creditIfGuarded(shield: Shield, incoming: Incoming, kind: RouteKind, attempt: Attempt, secret: string) {
+  const { logins } = shield.context;
+  const isKnown = logins.isSpared(attempt.client) && (attempt.client.loopback || logins.hasUsedSecret(attempt.client));
+  if (isKnown || !(await shield.upstream.guardsRoute(incoming))) return;
+  logins.spareSender(attempt.client);
+  noteSecretAt(shield, attempt, secret, kind);
 }
 
 export function judgeHookToken(
@@ -103,15 +125,13 @@ export function judgeHookToken(
   kind: RouteKind,
 ): Promise<HttpDecision> {
   const attempt = { scope: "webhook", client: incoming.client, route: "hooks" };
-  return judgeGuess(
-    shield,
-    incoming,
-    attempt,
-    shield.hookToken,
-    token,
-    shield.hookToken.canJudge && kind === "hook",
-    hookVerdict,
-  );
+  const { hookToken, context } = shield;
+  return judgeGuess(shield, incoming, attempt, hookToken, token, hookToken.canJudge && kind === "hook", (reply) => {
+    const verdict = hookVerdict(reply);
+    if (verdict === "right" || (verdict === "free" && hookToken.isGenuine(token)))
+      context.logins.noteHook(incoming.client, incoming.path);
+    return verdict;
+  });
 }
 
 /** Lets a token through to be judged upstream. It holds a slot until then, so parallel guesses gain nothing. */

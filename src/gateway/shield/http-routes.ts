@@ -15,6 +15,7 @@ import {
 } from "./http-policy.ts";
 import { relayHttp } from "./http-relay.ts";
 import { type RouteKind, routeKindOf } from "./routes.ts";
+import { noteIfSecretInRequest } from "./seen-secret.ts";
 import type { Shield } from "./shield.ts";
 
 /** Refuses what the shield can refuse by itself, and relays the rest. */
@@ -34,6 +35,7 @@ async function judgeAndRelay(shield: Shield, exchange: Exchange, kind: RouteKind
   if (!hasRoomFor(context, exchange)) return send(res, TOO_MANY_SOCKETS);
   // While the upstream is down no credential is compared, so nothing is counted and a guesser learns nothing.
   if (!upstream.isReachable && !(await upstream.checkReachable())) return send(res, GATEWAY_STARTING);
+  noteIfSecretInRequest(shield, exchange, kind === "hook" ? "hooks" : kind === "unknown" ? "plugin" : "http", kind);
   const follow = (decision: HttpDecision, body?: string) =>
     "status" in decision ? send(res, decision) : relayHttp(shield, exchange, decision, body);
 
@@ -50,13 +52,17 @@ async function judgeAndRelay(shield: Shield, exchange: Exchange, kind: RouteKind
 
   const read = await readJson(req, INPUT_LIMITS.frameBytesBeforeAuth, context.clock);
   if ("status" in read) return follow(read);
-  const { bootstrapToken, deviceToken } = Object(Object(read.value).auth);
+  const { auth, device } = Object(read.value);
+  const { bootstrapToken, deviceToken } = Object(auth);
   const isGiven = (token: unknown) => typeof token === "string" && token.trim() !== "";
   // A missing credential is free.
   if (!isGiven(bootstrapToken) && !isGiven(deviceToken)) return follow({}, read.text);
   const scope = isGiven(bootstrapToken) ? "bootstrap-token" : "device-token";
   const decision = await forwardInSlot(shield, exchange, { scope, client, route: "watch" }, ({ status }) => {
-    if (status === 200) void context.guard.reset("watch-challenge", client);
+    if (status === 200) {
+      void context.guard.reset("watch-challenge", client);
+      context.logins.noteDevice({ client, route: "watch", app: "openclaw-watchos", device: device?.id });
+    }
     return status === 401 ? "wrong" : status === 200 ? "right" : "free";
   });
   return follow(decision, read.text);

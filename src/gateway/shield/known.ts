@@ -1,9 +1,9 @@
 // What the shield remembers of the devices that the upstream has admitted through it.
 import * as z from "zod";
+import type { Log } from "../../common/log.ts";
 import { messageOf } from "../../common/text.ts";
 import { tokenDigest } from "../../guard/secret.ts";
 import { StoredFile } from "../../storage/files.ts";
-import type { Log } from "../edge/context.ts";
 
 const MAX_ENTRIES = 10_000;
 const DEVICE_TOKEN_SHAPE = /^[\w-]{43}$/;

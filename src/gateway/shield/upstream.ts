@@ -2,7 +2,7 @@ import * as http from "node:http";
 import * as https from "node:https";
 import { connect, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ExpiringMap } from "../../common/expiring-map.ts";
+import { type Log, onceAMinute } from "../../common/log.ts";
 import { type Address, formatAddress, isLoopback } from "../../identity/address.ts";
 import { isForwardingHeader } from "../../identity/attribution.ts";
 import { isLoopbackHost } from "../../identity/origin.ts";
@@ -60,8 +60,7 @@ export class Upstream implements UpstreamView {
   /** The probes that are under way, by path. Callers share one, so that an outage is not met with a flood. */
   readonly #probes = new Map<string, Promise<number | undefined>>();
   #idleSocket: Socket | undefined;
-  /** The set-up errors that were logged in the last minute, and are not repeated. */
-  readonly #logged: ExpiringMap<true>;
+  readonly #logOnce: Log;
 
   constructor(context: GatewayContext, url: string) {
     this.origin = parseUpstream(url);
@@ -69,7 +68,7 @@ export class Upstream implements UpstreamView {
     this.#context = context;
     this.#transport = this.origin.protocol === "https:" ? https : http;
     this.#agent = singleUseAgent(this.#transport);
-    this.#logged = new ExpiringMap(context.clock, 8, 60_000);
+    this.#logOnce = onceAMinute(context.log, context.clock);
     this.locks = new UpstreamLocks(context);
   }
 
@@ -114,16 +113,15 @@ export class Upstream implements UpstreamView {
   }
 
   /**
-   * Whether the gateway itself may check the bearer on a request's route. If it does, it refuses the same request
-   * without one, which is free, before any plugin sees it.
+   * Whether the gateway itself checks the bearer on a request's route, or `undefined` if its answer does not tell. If it
+   * does, it refuses the same request without one, which is free, before any plugin sees it.
    */
-  async guardsRoute(incoming: Incoming): Promise<boolean> {
+  async guardsRoute(incoming: Incoming): Promise<boolean | undefined> {
     const { method, url } = incoming.req;
     const { authorization: _bearer, cookie: _cookie, ...headers } = this.headersFor(incoming);
     const response = await this.#headOf(method === "GET" || method === "HEAD" ? "GET" : "OPTIONS", url, headers);
-    if (!response?.statusCode) return true;
-    const status = response.statusCode;
-    return status >= 500 || replyFrom(status, response.headers).isGatewayRefusal;
+    if (!response?.statusCode || response.statusCode >= 500) return undefined;
+    return replyFrom(response.statusCode, response.headers).isGatewayRefusal;
   }
 
   async checkReachable(): Promise<boolean> {
@@ -144,11 +142,17 @@ export class Upstream implements UpstreamView {
 
   /** An upgrade was answered 403, which is how OpenClaw turns away a proxy that it does not trust. */
   noteDistrust(): void {
-    this.#logOnce("the upstream does not trust the shield; add the shield's address to its gateway.trustedProxies");
+    this.#logOnce(
+      "error",
+      "the upstream does not trust the shield; add the shield's address to its gateway.trustedProxies",
+    );
   }
 
   noteStaleSecret(): void {
-    this.#logOnce("the upstream refuses a secret that is in its config; restart OpenClaw so that it takes the file up");
+    this.#logOnce(
+      "error",
+      "the upstream refuses a secret that is in its config; restart OpenClaw so that it takes the file up",
+    );
   }
 
   /** Keeps one idle socket open. It costs the upstream nothing, and its close tells of an outage at once. */
@@ -169,12 +173,6 @@ export class Upstream implements UpstreamView {
     this.#idleSocket?.destroy();
     this.#idleSocket = undefined;
     this.#agent.destroy();
-  }
-
-  #logOnce(message: string): void {
-    if (this.#logged.get(message)) return;
-    this.#logged.set(message, true);
-    this.#context.log("error", message);
   }
 
   #statusOf(path: string): Promise<number | undefined> {
@@ -231,7 +229,7 @@ export function parseUpstream(url: string): URL {
 export function endToEnd(headers: http.IncomingHttpHeaders): http.OutgoingHttpHeaders {
   const kept: http.OutgoingHttpHeaders = { ...headers };
   for (const name of HOP_BY_HOP) delete kept[name];
-  for (const name of headers.connection?.toLowerCase().split(/\s*,\s*/) ?? [])
-    if (!DECIDED_ON.includes(name)) delete kept[name];
+  for (const name of headers.connection?.toLowerCase().split(",") ?? [])
+    if (!DECIDED_ON.includes(name.trim())) delete kept[name.trim()];
   return kept;
 }

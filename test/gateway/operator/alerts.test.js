@@ -1,37 +1,19 @@
-import { createServer } from "node:http";
-import { json } from "node:stream/consumers";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { newDevice, TOKEN, times } from "../../../harness/clients.js";
 import { settle } from "../../../harness/clock.js";
 import { startGateway } from "../../../harness/gateway.js";
-import { freePort, listen } from "../../../harness/programs.js";
+import { freePort } from "../../../harness/programs.js";
+import { RECEIVER_PATH as PATH, startReceiver } from "../../../harness/receiver.js";
 import { REDIS, redisServer } from "../../../harness/redis.js";
 import { serve } from "../../../harness/serve.js";
-import { shieldBefore } from "../../../harness/shield.js";
+import { GATEWAY_AND_SHIELD, shieldBefore } from "../../../harness/shield.js";
 
 const THIEF = "203.0.113.5";
-const PATH = "/hooks/a-private-path";
 const DIGEST_MS = 600_000;
 
-/** A receiver that answers with `status`, or never if that is 0. */
-async function startReceiver(status = 204) {
-  const posts = [];
-  const server = createServer(async (req, res) => {
-    posts.push({ headers: req.headers, body: await json(req) });
-    if (status) res.writeHead(status).end();
-  });
-  const url = `http://127.0.0.1:${await listen(server)}${PATH}`;
-  return { url, posts, texts: () => posts.map(({ body }) => body.text) };
-}
-
-describe.each([
-  ["a gateway", (options) => startGateway(options).then((gateway) => ({ gateway, upstream: gateway }))],
-  [
-    "a shield",
-    (options) =>
-      startGateway().then(async (upstream) => ({ upstream, gateway: await shieldBefore(upstream, options) })),
-  ],
-])("on %s", (_kind, start) => {
+describe.each(GATEWAY_AND_SHIELD)("on %s", (_kind, start) => {
   test("the secret from a new address is told once, and again after the secret has changed", async () => {
     const { url, texts } = await startReceiver();
     const { gateway, upstream } = await start({ notify: [url] });
@@ -129,16 +111,73 @@ test.skipIf(!REDIS)("Redis: a fleet tells of an address once, and of a Redis tha
   await expect.poll(() => texts().at(-1)).toContain("Redis has not answered");
 });
 
-test("receivers that hang, fail or are gone hold up nobody, get four tries, and are logged without their URL", async () => {
+test("receivers that hang, fail or are gone hold up nobody, are tried for a day, and are logged without their URL", async () => {
   const [hanging, failing, refusing, good] = await Promise.all([0, 500, 404, 200].map(startReceiver));
   const gone = `http://127.0.0.1:${await freePort()}${PATH}`;
   const gateway = await startGateway({ notify: [hanging.url, failing.url, refusing.url, gone, good.url] });
   expect((await gateway.rpc("health", {}, { from: THIEF })).status).toBe(200);
   await expect.poll(() => [good, hanging, refusing].map(({ posts }) => posts.length)).toEqual([1, 1, 1]);
-  const undelivered = () => gateway.logs.filter(({ msg }) => msg === "an alert was not delivered");
-  await expect.poll(() => gateway.clock.advance(1000) ?? undelivered().length).toBe(4);
-  expect([failing, refusing, good].map(({ posts }) => posts.length)).toEqual([4, 1, 1]);
-  expect(JSON.stringify(gateway.logs)).not.toContain(PATH);
+  const logged = (text) => gateway.logs.filter(({ msg }) => msg.includes(text)).map(({ receiver }) => receiver);
+  await expect.poll(() => gateway.clock.advance(3_600_000) ?? logged("given up").sort()).toEqual([1, 2, 3, 4]);
+  expect(logged("will be tried again").sort()).toEqual([1, 2, 3, 4]);
+  expect(refusing.posts.length).toBeGreaterThan(4);
+  expect(good.posts).toHaveLength(1);
+  expect(JSON.stringify(gateway.logs) + readFileSync(join(gateway.stateDir, "alerts.jsonl"))).not.toContain(PATH);
+});
+
+describe("no alert is lost", () => {
+  const delivered = ({ posts }) => posts.filter(({ status }) => status === 204).map(({ body }) => body.text);
+
+  test("by a kill just after a login", async () => {
+    const receiver = await startReceiver(0);
+    const first = await serve(["--notify", receiver.url]);
+    await first.rpc("health", {}, { from: THIEF });
+    await first.stop();
+    receiver.status = 204;
+    await serve(["--notify", receiver.url], { directory: first.directory });
+    await expect.poll(() => delivered(receiver)).toEqual([expect.stringContaining(`new address, ${THIEF}`)]);
+  });
+
+  test("by a restart before a digest, and none is sent twice", async () => {
+    const { url, texts } = await startReceiver();
+    const first = await startGateway({ notify: [url] });
+    await first.lock({ from: "192.0.2.99" });
+    await expect.poll(texts).toHaveLength(1);
+    await times(12, (host) => first.lock({ from: `192.0.2.${host + 1}` }));
+    await first.close();
+    await startGateway({ notify: [url], directory: first.directory });
+    await expect.poll(texts).toHaveLength(2);
+    expect(texts()[1]).toContain("12 locks started: 192.0.2.1, 192.0.2.2");
+  });
+
+  test("by a receiver that is down for hours, and it then says when it happened", async () => {
+    const receiver = await startReceiver(503);
+    const gateway = await startGateway({ notify: [receiver.url] });
+    await times(12, (host) => gateway.rpc("health", {}, { from: `192.0.2.${host + 1}` }));
+    await expect.poll(() => gateway.clock.advance(3_600_000) ?? receiver.posts.length).toBeGreaterThan(3);
+    receiver.status = 204;
+    await expect.poll(() => gateway.clock.advance(60_000) ?? delivered(receiver)).toHaveLength(1);
+    expect(delivered(receiver)[0]).toMatch(/At \d\d:\d\d UTC: The secret was used .* 192\.0\.2\.1,.*And 2 more\./s);
+    expect(receiver.posts.at(-1).body.gatewarden).toMatchObject({ kind: "login", total: 12 });
+  });
+});
+
+test("the lock on everyone is told at once, though a digest has just been sent", async () => {
+  const { url, texts } = await startReceiver();
+  const gateway = await startGateway({ notify: [url], strict: true });
+  await gateway.lock({ from: THIEF });
+  await expect.poll(texts).toHaveLength(1);
+  await gateway.lockEveryone();
+  await expect.poll(() => texts()[1]).toContain("Strict mode has locked the secret for every address");
+});
+
+test("a ban or an allowance from another machine is told at once, without its reason, and one from this machine is not", async () => {
+  const { url, posts, texts } = await startReceiver();
+  const gateway = await startGateway({ notify: [url] });
+  await gateway.api("ban", { client: "192.0.2.1" });
+  await gateway.api("allow", { client: THIEF, reason: "@everyone" }, { from: THIEF, bearer: gateway.operatorToken });
+  await expect.poll(texts).toEqual([expect.stringContaining(`Allowed ${THIEF}, from ${THIEF}.`)]);
+  expect(JSON.stringify(posts[0].body)).not.toMatch(/@everyone|192\.0\.2\.1/);
 });
 
 test("the command sends, and does not repeat a bad URL", async () => {

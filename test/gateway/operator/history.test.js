@@ -1,6 +1,6 @@
 import { appendFileSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { scratch } from "../../../harness/cleanup.js";
 import { TOKEN, times } from "../../../harness/clients.js";
 import { ManualClock } from "../../../harness/clock.js";
@@ -18,7 +18,8 @@ const newLogin = { type: "login", by: "secret", isNew: true, address: OWNER, rou
 function historyIn(directory = scratch()) {
   const clock = new ManualClock();
   const errors = [];
-  return { clock, directory, errors, history: new History(directory, clock, (error) => errors.push(error.code)) };
+  const log = (_level, _message, { error }) => errors.push(error);
+  return { clock, directory, errors, history: new History(directory, { clock, log }) };
 }
 
 test("history tells last night's totals, worst clients and events, and no earlier ones", async () => {
@@ -47,7 +48,7 @@ test("history tells last night's totals, worst clients and events, and no earlie
     locks: 1,
   });
   expect((await gateway.cli("history", "--since", "12h")).stdout).toMatch(
-    /11 failures, 1 lock, 4 refused requests.*a NEW address, 198\.51\.100\.7, by the CLI.*Banned 203\.0\.113\.5/s,
+    /11 failures, 1 lock, 4 refused requests.*! The secret was used from a new address, 198\.51\.100\.7, by the CLI.*Banned 203\.0\.113\.5/s,
   );
 });
 
@@ -69,7 +70,7 @@ test("a kill loses no login, no known address and no strict lock, and the files 
   const days = readdirSync(join(first.stateDir, "history")).map((name) => `history/${name}`);
   for (const path of ["known.jsonl", ...days].map((name) => join(first.stateDir, name))) {
     expect(statSync(path).mode & 0o777).toBe(0o600);
-    expect(readFileSync(path, "utf8")).toMatch(/^\{"version":1\}\n/);
+    expect(readFileSync(path, "utf8")).toMatch(/^\{"version":2\b/);
     expect(readFileSync(path, "utf8")).not.toMatch(new RegExp(`${TOKEN}|wrong-guess`));
   }
 });
@@ -100,12 +101,55 @@ test("days are kept for 30, and then deleted", async () => {
   expect((await history.report(99 * DAY_MS)).events.total).toBe(30);
 });
 
+test("a start with the clock 40 days ahead deletes no history, no ban and no known address", async () => {
+  const first = await startGateway();
+  await first.connect({ from: OWNER, token: TOKEN });
+  await first.api("ban", { client: from, for: "7d" });
+  await first.close();
+
+  const wrongClock = vi.spyOn(Date, "now").mockReturnValue(Date.now() + 40 * DAY_MS);
+  const ahead = await startGateway({ directory: first.directory }).finally(() => wrongClock.mockRestore());
+  await ahead.api("ban", { client: Array.from({ length: 2000 }, (_, n) => `11.0.${n >> 8}.${n & 255}`) });
+  await ahead.api("ban", { client: "192.0.2.1" });
+  await ahead.close();
+
+  const again = await startGateway({ directory: first.directory });
+  expect((await again.api("history")).events.entries).toMatchObject([{ type: "login" }, { type: "ban" }]);
+  expect((await again.api("explain", { client: from })).limited).toBe(true);
+  expect((await again.api("explain", { client: OWNER })).known).toBe(true);
+});
+
+test("an IPv6 guesser is ranked by its /64, in a flood too", async () => {
+  const { clock, history } = historyIn();
+  for (let n = 0; n < 60_000; n++) {
+    history.record(failure(n % 3 ? `11.0.${n >> 8}.${n & 255}` : `2001:db8::${n.toString(16)}`));
+    if (n % 1000 === 999) clock.advance(5000);
+  }
+  expect((await history.report(HOUR_MS)).worst[0]).toMatchObject({ client: "2001:db8::/64", failures: 20_000 });
+});
+
+test("clients that a busy step had no room for are written later", async () => {
+  const { clock, directory, history } = historyIn();
+  for (let host = 0; host < 80; host++) history.record(failure(`192.0.2.${host}`));
+  await times(20, () => clock.advance(60_000));
+  const subject = { label: "all", matches: () => true };
+  expect((await historyIn(directory).history.report(HOUR_MS, subject)).totals.failures).toBe(80);
+});
+
+test("an unlock that lifted nothing is not recorded, and events that are dropped are counted", async () => {
+  const gateway = await startGateway();
+  await gateway.api("unlock", { client: from });
+  await times(53, (host) => gateway.api("ban", { client: `192.0.2.${host}` }));
+  expect(await gateway.api("history")).toMatchObject({ events: { total: 50 }, droppedEvents: 3 });
+  expect((await gateway.cli("history")).stdout).toContain("3 events, of all clients, came too fast");
+});
+
 test("a torn line spoils no other, and what the disk refused is written later", async () => {
   const directory = join(scratch(), "history");
   const { errors, history } = historyIn(directory);
   writeFileSync(directory, "in the way");
   history.record(newLogin);
-  expect(errors).toEqual(["EEXIST"]);
+  expect(errors).toEqual([expect.stringMatching(/EEXIST|ENOTDIR/)]);
   rmSync(directory);
   history.record(newLogin);
   appendFileSync(join(directory, readdirSync(directory)[0]), '\n{"at":17');

@@ -163,6 +163,31 @@ describe.skipIf(!CHROMIUM)("Chromium", () => {
     expect(await gateway.tryConnect({ from, token: TOKEN })).toBe("ok");
   });
 
+  test("a ban on a known address is confirmed, and a source's ban is lifted alone", async () => {
+    const gateway = await startGateway();
+    await gateway.tryConnect({ from, token: TOKEN });
+    await gateway.api("ban", { client: from, source: "feed" });
+    const { page, list, alert, button, showList } = await openSignedIn(browser, gateway);
+    await showList("Bans");
+    await expect.poll(() => list.innerText()).toContain("for good, by feed");
+    await button(`Unban ${from}`).click();
+    await expect.poll(async () => (await gateway.api("status")).bans.total).toBe(0);
+    await button("Ban…").click();
+    await page.keyboard.type(`${from}\n`);
+    await expect.poll(() => alert.innerText()).toContain("the secret or a paired device has been used");
+    await button(`Yes, ban ${from}`).click();
+    await expect.poll(async () => (await gateway.api("status")).bans.entries).toMatchObject([{ source: null }]);
+  });
+
+  test("a client with a former secret is listed, though it is on this machine", async () => {
+    const gateway = await startGateway({ config: { auth: { token: `${TOKEN}-old` } } });
+    gateway.edit({});
+    await gateway.tryConnect({ token: `${TOKEN}-old` });
+    const { list, showList } = await openSignedIn(browser, gateway);
+    await showList("Former secret");
+    await expect.poll(() => list.innerText()).toMatch(/127\.0\.0\.1\s+sent by the CLI\s+1 time/);
+  });
+
   test.each([
     ["bans", "Bans", "Ban", "Unban"],
     ["allowances", "Allowances", "Allow", "Disallow"],

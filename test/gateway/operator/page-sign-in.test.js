@@ -18,14 +18,12 @@ describe.skipIf(!CHROMIUM)("Chromium", () => {
   const failures = (gateway) => gateway.events.filter(({ type }) => type === "failure");
   const linkTo = async (gateway) => `#code=${(await gateway.api("open")).code}`;
 
-  test("the hint says where the secret is, and opening the page costs no attempt", async () => {
+  test("the hint says where the token is, and opening the page costs no attempt", async () => {
     const gateway = await startGateway();
     const { page, alert } = await openPage(browser, gateway);
-    expect(await page.locator("#hint").innerText()).toMatch(
-      /gateway\.auth\.token.*\.password.*openclaw\.json.*OPENCLAW_GATEWAY_TOKEN.*gatewarden open/,
-    );
+    expect(await page.locator("#hint").innerText()).toMatch(/operator-token.*token or password.*gatewarden open/);
     await page.keyboard.press("Enter");
-    expect(await alert.innerText()).toBe("Enter the token or password.");
+    expect(await alert.innerText()).toBe("Enter the token.");
     expect(failures(gateway)).toEqual([]);
   });
 
@@ -34,7 +32,7 @@ describe.skipIf(!CHROMIUM)("Chromium", () => {
     const { page, secret, alert, list, enterSecret } = await openPage(browser, gateway);
     await enterSecret("wrong");
     await times(3, () => page.keyboard.press("Enter"));
-    expect(await alert.innerText()).toBe("That is not the gateway's secret.");
+    expect(await alert.innerText()).toBe("That is not the operator's token, nor the gateway's secret.");
     await secret.fill(TOKEN);
     await times(3, () => page.keyboard.press("Enter"));
     await list.waitFor();
@@ -120,6 +118,16 @@ describe.skipIf(!CHROMIUM)("Chromium", () => {
     const gateway = await startGateway({ config: { auth: { mode: "password", token: undefined, password } } });
     const { list, enterSecret } = await openPage(browser, gateway);
     await enterSecret(password);
+    await list.waitFor();
+  });
+
+  test("from another machine the secret is turned away with the reason, and the operator's token signs in", async () => {
+    const gateway = await startGateway();
+    const remote = { extraHTTPHeaders: { "x-forwarded-for": "203.0.113.5" } };
+    const { alert, list, enterSecret } = await openPage(browser, gateway, remote);
+    await enterSecret(TOKEN);
+    expect(await alert.innerText()).toContain("operator-token");
+    await enterSecret(gateway.operatorToken);
     await list.waitFor();
   });
 

@@ -1,15 +1,63 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { TOKEN, tally, times } from "../../../harness/clients.js";
 import { startGateway } from "../../../harness/gateway.js";
-import { shieldBefore } from "../../../harness/shield.js";
+import { GATEWAY_AND_SHIELD, shieldBefore } from "../../../harness/shield.js";
 
 const from = "203.0.113.5";
 const post = (gateway, action, options) => gateway.http(`/gatewarden/api/${action}`, { method: "POST", ...options });
 const withSession = (session) => ({ from, headers: { "x-gatewarden-session": session } });
-const signIn = async (gateway) => withSession((await post(gateway, "sign-in", { from, bearer: TOKEN })).json.session);
+const signIn = async (gateway) =>
+  withSession((await post(gateway, "sign-in", { from, bearer: gateway.operatorToken })).json.session);
 const statusFor = async (gateway, caller) => (await post(gateway, "status", caller)).status;
+
+describe.each(GATEWAY_AND_SHIELD)("on %s", (_kind, start) => {
+  test("from another machine the secret opens only the metrics, and its use is seen", async () => {
+    const { gateway } = await start();
+    await gateway.api("ban", { client: "192.0.2.1" });
+    const thief = { from, bearer: TOKEN, body: { client: "192.0.2.1", source: "list" } };
+    const actions = "status explain history unlock ban unban blocklist allow disallow sign-in open doctor front-door";
+    for (const action of actions.split(" "))
+      expect((await post(gateway, action, thief)).json.error.message).toContain("operator-token");
+    expect((await post(gateway, "devices", thief)).status).toBe(403);
+    expect((await gateway.http("/gatewarden/metrics", { from, bearer: TOKEN })).status).toBe(200);
+    expect(await gateway.api("status")).toMatchObject({ bans: { total: 1 }, allowances: { total: 0 } });
+    expect(gateway.events.filter(({ isNew }) => isNew)).toMatchObject([{ address: from, route: "operator" }]);
+  });
+
+  test("the operator's token works from anywhere, under a lock and after a new secret, and opens nothing else", async () => {
+    const { gateway, upstream } = await start();
+    const operator = { from, bearer: gateway.operatorToken };
+    expect((await gateway.rpc("health", {}, operator)).status).toBe(401);
+    await gateway.lock({ from });
+    upstream.edit({ auth: { token: `${TOKEN}-new` } });
+    gateway.standStill();
+    expect(await statusFor(gateway, operator)).toBe(200);
+    expect((await gateway.http("/gatewarden/metrics", operator)).status).toBe(200);
+    expect((await post(gateway, "devices", operator)).status).toBe(403);
+  });
+});
+
+test("with authentication off, another machine still needs the operator's token", async () => {
+  const gateway = await startGateway({ config: { auth: { mode: "none" } } });
+  expect([await statusFor(gateway, {}), await statusFor(gateway, { from })]).toEqual([200, 403]);
+});
+
+test("the operator's token is private, outlives a restart, serves --url, and is not taken if it is short", async () => {
+  const first = await startGateway();
+  const path = join(first.stateDir, "operator-token");
+  expect(statSync(path).mode & 0o777).toBe(0o600);
+  await first.close();
+  const second = await startGateway({ directory: first.directory });
+  expect(second.operatorToken).toBe(first.operatorToken);
+  expect((await second.cli("status", "--url", second.url, "--token-file", path)).code).toBe(0);
+  await second.close();
+  writeFileSync(path, "hunter2\n");
+  const third = await startGateway({ directory: first.directory });
+  expect(await statusFor(third, { from, bearer: "hunter2" })).toBe(401);
+  expect(third.logs).toContainEqual(expect.objectContaining({ error: expect.stringContaining("too short") }));
+});
 
 test("a session passes its address's lock for 12 hours, cannot prolong itself, and is no guess once it has ended", async () => {
   const gateway = await startGateway();
@@ -52,6 +100,7 @@ test("on a shield that trusts loopback, a tunnel has one allowance whatever it c
   expect((await post(shield, "unlock", { bearer, body: { all: true } })).status).toBe(403);
   expect((await shield.cli("unlock", "127.0.0.1")).stdout).toContain("Lifted 1 limit");
   expect(await statusFor(shield, { bearer: TOKEN })).toBe(200);
+  expect(await statusFor(shield, { bearer: TOKEN, headers: { host: "gateway.example.com" } })).toBe(403);
 });
 
 test("a shield's status has no write buckets, restart or pairing", async () => {

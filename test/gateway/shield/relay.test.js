@@ -247,10 +247,11 @@ test("a plugin's own bearer passes free; one that the gateway refuses is counted
   expect(seen[0].headers.authorization).toBe("Bearer own");
   await times(10, () => status("gateway-auth", "wrong"));
   expect(counted()).toBe(10);
+  const seenBefore = seen.length;
   expect(await status("gateway-auth", TOKEN)).toBe(429);
   expect(await status("gateway-auth", "wrong")).toBe(429);
   expect(await status("accepts", "own")).toBe(200);
-  const sinceTheLock = seen.slice(3 + 10).filter(({ headers }) => headers.authorization);
+  const sinceTheLock = seen.slice(seenBefore).filter(({ headers }) => headers.authorization);
   expect(sinceTheLock).toMatchObject([{ url: "/plugin/accepts" }]);
 });
 

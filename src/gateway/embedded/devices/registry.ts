@@ -1,9 +1,9 @@
 import * as z from "zod";
+import type { Log } from "../../../common/log.ts";
 import { messageOf } from "../../../common/text.ts";
 import { Secret } from "../../../guard/secret.ts";
 import { StoredFile } from "../../../storage/files.ts";
 import { RpcError, unavailable } from "../../../wire/errors.ts";
-import type { Log } from "../../edge/context.ts";
 import { firstMissing, type Role } from "../access.ts";
 import { type Device, deviceSchema } from "./device.ts";
 

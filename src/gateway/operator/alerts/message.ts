@@ -2,46 +2,88 @@
 import { hostname } from "node:os";
 import type { GuardEvent } from "../../../guard/events.ts";
 import { parseRange } from "../../../identity/range.ts";
-import { count, duration, placeOf, senderName } from "../wording.ts";
+import { eventLine } from "../sentences.ts";
+import { count, duration, plural } from "../wording.ts";
 
-export type Login = Extract<GuardEvent, { type: "login" }>;
+export const KINDS = ["login", "warning", "digest"] as const;
+export type Kind = (typeof KINDS)[number];
 
-/** What has happened since the last digest. */
-export interface Digest {
-  locks: number;
-  /** The first few keys that were locked. */
-  readonly keys: string[];
-  everyoneIsLocked: boolean;
-  readonly outages: Map<string, { readonly forMs: number; readonly isOver: boolean }>;
+export type Alert =
+  | Extract<GuardEvent, { type: "login" | "two-networks" | "ban" | "unban" | "allow" | "disallow" }>
+  | (Extract<GuardEvent, { type: "outage" }> & { readonly forMs: number })
+  | { readonly type: "lock"; readonly key: string };
+
+interface Counted {
+  readonly at: number;
+  readonly count: number;
+  readonly alert: Alert;
 }
 
+/** Of each type of alert, in one message. */
 export const LISTED = 10;
+/** An alert that is sent later than this says when it happened. */
+const LATE_MS = 60_000;
 const LONGEST_KEY = 60;
 const DISCORD_WITHOUT_PREVIEWS = 4;
 
-export function loginsBody(logins: readonly Login[], total: number): string {
-  const lines = logins.map((login) =>
-    login.by === "secret"
-      ? `The secret was used from a new address, ${placeOf(login)}, by ${senderName(login)}.`
-      : `A new device got in from ${login.address}: ${senderName(login)}.`,
-  );
-  const more = total > logins.length ? [`And ${count(total - logins.length)} more.`] : [];
-  const advice = "If that was not you, change the secret and remove the device.";
-  return bodyOf("login", [...lines, ...more, advice], { logins, total });
+const ADVICE: Partial<Record<Alert["type"], string>> = {
+  login: "If that was not you, change the secret and remove the device.",
+  "two-networks": "If one of them is not yours, its key has been copied: remove the device.",
+  lock: "Paired devices and known addresses still get in.",
+};
+const REMOTE_ADVICE = "If that was not you, undo it, delete the file operator-token, and restart gatewarden.";
+
+/** `text` is Slack's and ntfy's field, and `content` Discord's. */
+export function bodyOf(kind: Kind, alerts: readonly Counted[], now: number): string {
+  const { lines, ...details } = kind === "digest" ? digestOf(alerts, now) : listOf(kind, alerts, now);
+  const text = [`gatewarden on ${hostname().split(".")[0]}:`, ...lines].join("\n");
+  const forSlack = { mrkdwn: false, unfurl_links: false, unfurl_media: false };
+  const forDiscord = { content: text, allowed_mentions: { parse: [] }, flags: DISCORD_WITHOUT_PREVIEWS };
+  return JSON.stringify({ text, ...forSlack, ...forDiscord, gatewarden: { kind, ...details } });
 }
 
-export function digestBody({ locks, keys, everyoneIsLocked, outages }: Digest): string {
-  const shown = keys.map(asPlainText);
+function listOf(kind: Kind, alerts: readonly Counted[], now: number) {
+  const listed = alerts.slice(0, LISTED);
+  const total = totalOf(alerts);
   const lines = [
-    ...[...outages].map(([of, { forMs, isOver }]) =>
-      isOver
-        ? `${of === "upstream" ? "OpenClaw" : of} is back, after ${duration(forMs)}.`
-        : `${of === "upstream" ? "OpenClaw" : of} has not answered for ${duration(forMs)}.`,
-    ),
-    ...(everyoneIsLocked ? ["Strict mode has locked the secret for every address that it does not know."] : []),
-    ...(locks > 0 ? [`${count(locks)} ${locks === 1 ? "lock" : "locks"} started: ${shown.join(", ")}.`] : []),
+    ...listed.map((each) => lineOf(each, now)),
+    ...(total > listed.length ? [`And ${count(total - listed.length)} more.`] : []),
+    ...new Set(listed.map(({ alert }) => ADVICE[alert.type] ?? REMOTE_ADVICE)),
   ];
-  return bodyOf("digest", lines, { locks, keys: shown, outages: Object.fromEntries(outages) });
+  return {
+    lines,
+    [`${kind}s`]: listed.map(({ at, alert }) => ({ time: new Date(at).toISOString(), ...alert })),
+    total,
+  };
+}
+
+function digestOf(alerts: readonly Counted[], now: number) {
+  const locks = totalOf(alerts.filter(({ alert }) => alert.type === "lock"));
+  const keys = [...new Set(alerts.flatMap(({ alert }) => (alert.type === "lock" ? asPlainText(alert.key) : [])))];
+  const outages = alerts.flatMap((each) => (each.alert.type === "outage" ? { ...each, alert: each.alert } : []));
+  const latest = [...new Map(outages.map((each) => [each.alert.of, each])).values()];
+  const lines = [
+    ...latest.map((each) => lineOf(each, now)),
+    ...(locks > 0 ? [`${plural(locks, "lock")} started: ${keys.join(", ")}.`] : []),
+  ];
+  const states = latest.map(({ alert: { of, forMs, isOver } }) => [of, { forMs, isOver }]);
+  return { lines, locks, keys, outages: Object.fromEntries(states) };
+}
+
+function totalOf(alerts: readonly Counted[]): number {
+  return alerts.reduce((sum, { count }) => sum + count, 0);
+}
+
+function lineOf({ at, alert }: Counted, now: number): string {
+  const when = now - at > LATE_MS ? `At ${new Date(at).toISOString().slice(11, 16)} UTC: ` : "";
+  return `${when}${sentenceOf(alert)}.`;
+}
+
+function sentenceOf(alert: Alert): string {
+  if (alert.type === "lock") return "Strict mode has locked the secret for every address that it does not know";
+  if (alert.type !== "outage") return eventLine(alert);
+  const name = alert.of === "upstream" ? "OpenClaw" : alert.of;
+  return `${name} ${alert.isOver ? "is back, after" : "has not answered for"} ${duration(alert.forMs)}`;
 }
 
 /** A page chooses its origin. Without these characters no service makes a mention, a link or markup of it. */
@@ -51,12 +93,4 @@ function asPlainText(key: string): string {
     .slice(0, LONGEST_KEY)
     .replace(/[^a-z\d.-]+/gi, " ")
     .replaceAll(".", "(.)");
-}
-
-/** `text` is Slack's and ntfy's field, and `content` Discord's. */
-function bodyOf(kind: string, lines: readonly string[], details: object): string {
-  const text = [`gatewarden on ${hostname().split(".")[0]}:`, ...lines].join("\n");
-  const forSlack = { mrkdwn: false, unfurl_links: false, unfurl_media: false };
-  const forDiscord = { content: text, allowed_mentions: { parse: [] }, flags: DISCORD_WITHOUT_PREVIEWS };
-  return JSON.stringify({ text, ...forSlack, ...forDiscord, gatewarden: { kind, ...details } });
 }

@@ -1,60 +1,52 @@
-import { mkdirSync, readdirSync, rmSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { DAY_MS } from "../../../guard/policy.ts";
-import { Journal } from "../../../storage/journal.ts";
-import type { HistoryRecord } from "./records.ts";
+import { JOURNAL_VERSION, journalLines, parseJournal } from "../../../storage/journal.ts";
+import { type HistoryRecord, upgrade } from "./records.ts";
 
-export const KEPT_MS = 30 * DAY_MS;
+const FILES_KEPT = 31;
 /**
  * The size of a day's file up to which each kind of record is still written. 31 files of the largest are under 50 MB. What
  * a stranger can cause has the least room, so no flood takes a login's.
  */
-const ROOM = { flood: 900_000, other: 1_050_000, newLogin: 1_590_000 };
+const ROOM = { flood: 1_000_000, other: 1_150_000, newLogin: 1_390_000, totals: 1_590_000 };
 const DAY_FILE = /^\d{4}-\d\d-\d\d\.jsonl$/;
 
 export type Priority = keyof typeof ROOM;
 
-/** A journal for each day, by UTC. */
+/** A file for each day, by UTC. */
 export class HistoryFiles {
   readonly #directory: string;
-  readonly #earliestNow: () => number;
-  #latest = "";
 
-  /** `earliestNow` must not jump ahead with a wrong clock, which would delete everything. */
-  constructor(directory: string, earliestNow: () => number) {
-    this.#earliestNow = earliestNow;
+  constructor(directory: string) {
     this.#directory = directory;
   }
 
-  append(record: HistoryRecord, priority: Priority): void {
-    const name = nameOf(record.at);
-    if (name !== this.#latest) this.#startDay(record.at);
-    const journal = this.#journal(name);
-    if (journal.bytes < ROOM[priority]) journal.append([record]);
+  /** Returns whether the day's file had room. */
+  append(day: number, record: HistoryRecord, priority: Priority): boolean {
+    const path = this.#pathOf(day);
+    const bytes = statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+    if (bytes >= ROOM[priority]) return false;
+    if (bytes === 0) this.#makeRoomFor(path);
+    const header = bytes === 0 ? JSON.stringify({ version: JOURNAL_VERSION }) : "";
+    appendFileSync(path, header + journalLines([record]), { mode: 0o600 });
+    return true;
   }
 
-  /** The records of one day at a time, so that requests are served in between. */
-  async *read(from: number, to: number): AsyncGenerator<HistoryRecord[]> {
-    for (let day = from - (from % DAY_MS); day <= to; day += DAY_MS) {
-      const records = (await this.#journal(nameOf(day)).read()) as unknown as HistoryRecord[];
-      yield records.filter((record) => record.at >= from && ("event" in record || Array.isArray(record.rows)));
-    }
+  read(day: number): HistoryRecord[] {
+    const path = this.#pathOf(day);
+    if (!existsSync(path)) return [];
+    return (parseJournal(readFileSync(path, "utf8"), path).records as unknown as HistoryRecord[]).flatMap(upgrade);
   }
 
-  #journal(name: string): Journal {
-    return new Journal(join(this.#directory, name));
+  #pathOf(day: number): string {
+    return join(this.#directory, `${new Date(day).toISOString().slice(0, 10)}.jsonl`);
   }
 
-  #startDay(now: number): void {
+  /** Files are deleted by their number and never by their age, since the machine's clock may be wrong. */
+  #makeRoomFor(path: string): void {
     mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
-    const oldest = nameOf(Math.min(now, this.#earliestNow()) - KEPT_MS);
-    const others = readdirSync(this.#directory).filter((name) => DAY_FILE.test(name) && name !== nameOf(now));
-    for (const [index, name] of others.sort().reverse().entries())
-      if (name < oldest || index >= KEPT_MS / DAY_MS) rmSync(join(this.#directory, name));
-    this.#latest = nameOf(now);
+    const days = readdirSync(this.#directory).filter((name) => DAY_FILE.test(name));
+    const others = days.map((name) => join(this.#directory, name)).filter((each) => each !== path);
+    for (const oldest of others.sort().slice(0, 1 - FILES_KEPT)) rmSync(oldest);
   }
-}
-
-function nameOf(time: number): string {
-  return `${new Date(time).toISOString().slice(0, 10)}.jsonl`;
 }

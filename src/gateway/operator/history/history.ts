@@ -1,66 +1,71 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Clock } from "../../../common/clock.ts";
+import { type Log, onceAMinute } from "../../../common/log.ts";
+import { type Sum, Tally } from "../../../common/tally.ts";
+import { messageOf } from "../../../common/text.ts";
 import { wallTime } from "../../../common/wall-clock.ts";
 import type { GuardEvent } from "../../../guard/events.ts";
 import { DAY_MS } from "../../../guard/policy.ts";
 import { Budget } from "../../../limits/budget.ts";
 import { textKey } from "../../../limits/key.ts";
-import type { HistoryReport } from "../reports.ts";
-import { HistoryFiles, KEPT_MS, type Priority } from "./files.ts";
-import type { HistoryRecord, Notable } from "./records.ts";
+import type { HistoryReport, Notable } from "../reports.ts";
+import { HistoryFiles, type Priority } from "./files.ts";
+import { type ClientRecord, DEVICE_DIGITS, type HistoryRecord, rankedAs, type TotalsRecord } from "./records.ts";
 import { type Subject, Summary } from "./summary.ts";
-import { Tally } from "./tally.ts";
 
-/** Steps may use so many bytes a day, and save some up. A flood that has spent them gets longer steps with fewer clients. */
-const STEP_BYTES = { aDay: 600_000, savedUp: 30_000, atOnce: 4000 };
+const KEPT_MS = 30 * DAY_MS;
+/** The cap on each kind of record, so that the end of a day is recorded as well as its start. */
+const HOURLY_CAP = { name: "history", maxRequests: 50, windowMs: 3_600_000, maxKeys: 32 };
+/** Past the cap on client records, steps are longer and write only their worst clients. The others wait their turn. */
 const STEP_MS = { usual: 5000, inFlood: 60_000 };
-/** For each type of event, so that the end of a day is recorded as well as its start. */
-const EVENT_BUDGET = { name: "history", maxRequests: 40, windowMs: 3_600_000, maxKeys: 16 };
+const CLIENTS = { inFloodStep: 2, atStop: 200, waiting: 4000 };
 const MAX_UNSAVED = 1000;
 
 /** What has happened in the last 30 days: counts in steps, and notable events as they come. */
 export class History {
   readonly #clock: Clock;
+  readonly #log: Log;
   readonly #files: HistoryFiles;
-  readonly #onError: (error: unknown) => void;
-  readonly #events = new Budget(EVENT_BUDGET);
+  readonly #caps = new Budget(HOURLY_CAP);
+  /** Whoever sends a former secret is the owner's own, so no flood of strangers pushes them out. */
+  readonly #clients = new Tally<ClientRecord>(CLIENTS.waiting, ({ former }) => former === true);
   /** What a full disk has refused. It goes with the next write. */
-  readonly #unsaved: { readonly record: HistoryRecord; readonly priority: Priority }[] = [];
-  #tally: Tally | undefined;
-  /** When the bytes that steps have used will have been earned again. */
-  #paidUpAt = Number.NEGATIVE_INFINITY;
-  #cancelWrite: (() => void) | undefined;
+  readonly #unsaved: { readonly day: number; readonly record: HistoryRecord; readonly priority: Priority }[] = [];
+  #totals: TotalsRecord | undefined;
+  #stepMs = STEP_MS.usual;
+  #cancelStep: (() => void) | undefined;
 
-  constructor(directory: string, clock: Clock, onError: (error: unknown) => void) {
+  constructor(directory: string, { clock, log }: { clock: Clock; log: Log }) {
     this.#clock = clock;
-    const start = wallTime(clock) - clock.now();
-    this.#files = new HistoryFiles(directory, () => start + clock.now());
-    this.#onError = onError;
+    this.#log = onceAMinute(log, clock);
+    this.#files = new HistoryFiles(directory);
   }
 
   record(event: GuardEvent): void {
     if ("observed" in event && event.observed) return;
-    const now = wallTime(this.#clock);
     switch (event.type) {
       case "refusal":
-        return this.#tallyAt(now).addRefusal(event.client, now);
+        return this.#countRefusal(event.client);
       case "banned":
-        return this.#tallyAt(now).addRefusal(event.address, now);
+        return this.#countRefusal(event.address);
       case "failure":
-        return this.#tallyAt(now).addFailure(event, now);
+        return this.#countFailure(event);
       case "lock":
-        this.#tallyAt(now).locks++;
+        this.#step.locks++;
         // The lock on everyone is rare and matters most, so others must not use up its room.
-        return this.#note(event, now, event.rule === "global" ? "other" : "flood");
+        return this.#note(event, event.rule === "global" ? "other" : "flood");
       case "login":
-        return this.#note(event, now, event.isNew ? "newLogin" : "other");
+        return this.#note(event, event.isNew ? "newLogin" : "other", `${event.by} ${event.newAddress}`);
       case "restart":
-        return event.phase === "started" || event.phase === "failed" ? this.#note(event, now, "other") : undefined;
+        return event.phase === "started" || event.phase === "failed" ? this.#note(event, "other") : undefined;
+      case "unlock":
+        return event.released > 0 ? this.#note(event, "other") : undefined;
       case "release":
       case "write-refusal":
       case "unattributed":
         return;
       default:
-        return this.#note(event, now, "other");
+        return this.#note(event, "other");
     }
   }
 
@@ -68,53 +73,84 @@ export class History {
     const to = wallTime(this.#clock);
     const from = to - Math.min(sinceMs, KEPT_MS);
     const summary = new Summary(from, to, subject);
-    // The step under way may be written while the files are read, and must not count twice.
-    const current = this.#tally?.toStep(STEP_BYTES.atOnce);
-    const unwritten = [...this.#unsaved.map(({ record }) => record), ...(current ? [current] : [])];
-    for await (const records of this.#files.read(from, to))
-      for (const record of records) if ("event" in record || record.at !== current?.at) summary.add(record);
-    for (const record of unwritten) summary.add(record);
+    summary.add([...this.#unsaved.map(({ record }) => record), ...this.#clients.top().map(recordOf)]);
+    if (this.#totals) summary.add([this.#totals]);
+    // Today's file is read before any more is written to it, so nothing counts twice. Requests are served between days.
+    for (let day = to; day >= from - (from % DAY_MS); day -= DAY_MS) {
+      summary.add(this.#files.read(day));
+      await nextTurn();
+    }
     return summary.report;
   }
 
-  readonly flush = (): void => {
-    const step = this.#tally?.toStep(Math.min(this.#bytesLeft, STEP_BYTES.atOnce));
-    this.#cancelWrite?.();
-    this.#tally = undefined;
-    if (!step) return;
-    this.#paidUpAt =
-      Math.max(this.#paidUpAt, this.#clock.now()) + (JSON.stringify(step).length * DAY_MS) / STEP_BYTES.aDay;
-    this.#write(step, "flood");
-  };
-
-  get #bytesLeft(): number {
-    return STEP_BYTES.savedUp - (Math.max(0, this.#paidUpAt - this.#clock.now()) * STEP_BYTES.aDay) / DAY_MS;
+  stop(): void {
+    this.#endStep(CLIENTS.atStop);
+    this.#cancelStep?.();
   }
 
-  #tallyAt(now: number): Tally {
-    if (this.#tally) return this.#tally;
-    const waitMs = this.#bytesLeft < STEP_BYTES.atOnce ? STEP_MS.inFlood : STEP_MS.usual;
-    this.#cancelWrite = this.#clock.after(waitMs, this.flush);
-    this.#tally = new Tally(now);
-    return this.#tally;
+  /** The totals of the step under way. If there is none, it starts one. */
+  get #step(): TotalsRecord {
+    this.#cancelStep ??= this.#clock.after(this.#stepMs, () => this.#endStep(CLIENTS.inFloodStep));
+    this.#totals ??= { at: wallTime(this.#clock), failures: 0, refusals: 0, locks: 0, dropped: 0 };
+    return this.#totals;
   }
 
-  #note(event: Notable, at: number, priority: Priority): void {
-    const kind = textKey(`${event.type} ${priority}`);
-    if (priority === "newLogin" || this.#events.spend(kind, this.#clock.now()).allowed)
-      this.#write({ at, event }, priority);
+  #endStep(clientsPastCap: number): void {
+    const totals = this.#totals;
+    this.#cancelStep?.();
+    this.#cancelStep = this.#totals = undefined;
+    if (totals) this.#write(totals, "totals");
+    for (const [index, sum] of this.#clients.top().entries()) {
+      const isPastCap = !this.#isWithinCap("client");
+      this.#stepMs = isPastCap ? STEP_MS.inFlood : STEP_MS.usual;
+      if (isPastCap && index >= clientsPastCap) break;
+      this.#clients.delete(sum.id);
+      this.#write(recordOf(sum), sum.item.former ? "other" : "flood");
+    }
+    if (this.#clients.size > 0)
+      this.#cancelStep ??= this.#clock.after(this.#stepMs, () => this.#endStep(CLIENTS.inFloodStep));
+  }
+
+  #countRefusal(name: string): void {
+    const client = rankedAs(name);
+    this.#step.refusals++;
+    this.#clients.add(client, { at: wallTime(this.#clock), client });
+  }
+
+  #countFailure(event: Extract<GuardEvent, { type: "failure" }>): void {
+    const { scope, route, former, app } = event;
+    const [client, device] = [rankedAs(event.client), event.device?.slice(0, DEVICE_DIGITS)];
+    const record = { at: wallTime(this.#clock), client, scope, route, former, app, device };
+    this.#step.failures++;
+    this.#clients.add(`${scope} ${route} ${former} ${app} ${device} ${client}`, record);
+  }
+
+  #note(event: Notable, priority: Priority, kind = ""): void {
+    if (priority === "newLogin" || this.#isWithinCap(`${event.type} ${priority} ${kind}`))
+      this.#write({ at: wallTime(this.#clock), event }, priority);
+    else this.#step.dropped++;
+  }
+
+  #isWithinCap(kind: string): boolean {
+    return this.#caps.spend(textKey(kind), this.#clock.now()).allowed;
   }
 
   #write(record: HistoryRecord, priority: Priority): void {
     const unsaved = this.#unsaved;
-    if (unsaved.length < (priority === "flood" ? MAX_UNSAVED / 2 : MAX_UNSAVED)) unsaved.push({ record, priority });
+    if (unsaved.length < (priority === "flood" ? MAX_UNSAVED / 2 : MAX_UNSAVED))
+      unsaved.push({ day: wallTime(this.#clock), record, priority });
+    else if ("event" in record) this.#step.dropped++;
     try {
       for (let next = unsaved[0]; next; next = unsaved[0]) {
-        this.#files.append(next.record, next.priority);
+        if (!this.#files.append(next.day, next.record, next.priority) && "event" in next.record) this.#step.dropped++;
         unsaved.shift();
       }
     } catch (error) {
-      this.#onError(error);
+      this.#log("error", "history not saved", { error: messageOf(error) });
     }
   }
+}
+
+function recordOf({ item, count }: Sum<ClientRecord>): ClientRecord {
+  return item.scope === undefined ? { ...item, refusals: count } : { ...item, failures: count };
 }

@@ -1,12 +1,12 @@
-import type { Cause, HistoryReport, NotableEvent } from "../reports.ts";
-import type { CauseRecord, EventRecord, HistoryRecord, Notable, Row, Step } from "./records.ts";
+import { Tally } from "../../../common/tally.ts";
+import type { Cause, HistoryReport, Notable, NotableEvent } from "../reports.ts";
+import { mayBeTheft } from "../sentences.ts";
+import type { ClientRecord, EventRecord, HistoryRecord, TotalsRecord } from "./records.ts";
 
 const CHART_STEPS = 60;
-const WORST = 10;
-/** A month of floods has a million clients. Whenever there are so many, only the heaviest are carried on. */
-const CLIENTS = { atMost: 8000, carriedOn: 500 };
-const CAUSES = 10;
-const EVENTS = 100;
+/** A month of floods names more clients than a report should hold in memory. */
+const CLIENTS_RANKED = 8000;
+const LISTED = { clients: 10, causes: 10, events: 100 };
 
 /** Whom a report is about. */
 export interface Subject {
@@ -15,25 +15,17 @@ export interface Subject {
   matches(name: string): boolean;
 }
 
-interface Sum {
-  failures: number;
-  refusals: number;
-  lastAt: number;
-}
-
-const NOTHING: Sum = { failures: 0, refusals: 0, lastAt: 0 };
-const weightOf = ({ failures, refusals }: Sum) => failures + refusals;
-
-/** Adds records up into a report. */
+/** Adds records up into a report. They may come in any order. */
 export class Summary {
   readonly #from: number;
   readonly #to: number;
   readonly #subject: Subject | undefined;
   readonly #totals = { failures: 0, refusals: 0, locks: 0 };
   readonly #chart: { stepMs: number; failures: number[]; refusals: number[] };
-  #clients = new Map<string, Sum>();
-  readonly #causes = new Map<string, { cause: CauseRecord; count: number; lastAt: number }>();
+  readonly #clients = new Tally<{ at: number; failures: number; refusals: number }>(CLIENTS_RANKED);
+  readonly #causes = new Tally<ClientRecord>(CLIENTS_RANKED);
   readonly #events: EventRecord[] = [];
+  #dropped = 0;
 
   constructor(from: number, to: number, subject: Subject | undefined) {
     const zeros = () => Array<number>(CHART_STEPS).fill(0);
@@ -43,95 +35,92 @@ export class Summary {
     this.#chart = { stepMs: (to - from) / CHART_STEPS, failures: zeros(), refusals: zeros() };
   }
 
-  add(record: HistoryRecord): void {
-    if (!("event" in record)) return this.#addStep(record);
-    if (this.#subject && !namesIn(record.event).some(this.#subject.matches)) return;
-    this.#events.push(record);
-    if (this.#subject && record.event.type === "lock") this.#totals.locks++;
+  add(records: readonly HistoryRecord[]): void {
+    for (const record of records) {
+      if (!(record.at >= this.#from)) continue;
+      if ("event" in record) this.#addEvent(record);
+      else if ("client" in record) this.#addClient(record);
+      else this.#addTotals(record);
+    }
   }
 
   get report(): HistoryReport {
+    const worst = this.#clients.top(LISTED.clients);
     return {
       client: this.#subject?.label ?? null,
       from: iso(this.#from),
       to: iso(this.#to),
       totals: this.#totals,
       chart: this.#chart,
-      worst: this.#heaviest(WORST).map(([client, sum]) => ({ client, ...sum, lastAt: iso(sum.lastAt) })),
-      causes: this.#topCauses(),
+      worst: worst.map(({ id, item: { at, ...counts } }) => ({ client: id, ...counts, lastAt: iso(at) })),
+      causes: this.#causes.top(LISTED.causes).map(({ item, count }) => causeOf(item, count)),
       events: { total: this.#events.length, entries: this.#topEvents() },
+      droppedEvents: this.#dropped,
     };
   }
 
-  #addStep(step: Step): void {
-    const subject = this.#subject;
-    if (!subject) {
-      this.#count(step.at, step.failures, step.refusals);
-      this.#totals.locks += step.locks;
-    }
-    for (const row of step.rows)
-      if (!subject || subject.matches(row[0]) || (row[4]?.[4] && subject.matches(row[4][4])))
-        this.#addRow(step.at, row);
+  #addEvent(record: EventRecord): void {
+    if (this.#subject && !namesIn(record.event).some(this.#subject.matches)) return;
+    this.#events.push(record);
+    if (this.#subject && record.event.type === "lock") this.#totals.locks++;
   }
 
-  #addRow(at: number, [client, lastSecond, failures, refusals, cause]: Row): void {
-    const lastAt = at + 1000 * lastSecond;
-    if (this.#clients.size === CLIENTS.atMost) this.#clients = new Map(this.#heaviest(CLIENTS.carriedOn));
-    const sum = this.#clients.get(client) ?? NOTHING;
-    this.#clients.set(client, { failures: sum.failures + failures, refusals: sum.refusals + refusals, lastAt });
-    if (!this.#subject) return;
+  #addTotals({ at, failures, refusals, locks, dropped }: TotalsRecord): void {
+    this.#dropped += dropped;
+    if (this.#subject) return;
     this.#count(at, failures, refusals);
-    if (cause)
-      this.#causes.set(`${cause}`, { cause, count: (this.#causes.get(`${cause}`)?.count ?? 0) + failures, lastAt });
+    this.#totals.locks += locks;
+  }
+
+  #addClient(record: ClientRecord): void {
+    const { at, client, failures = 0, refusals = 0, scope, route, former, app, device } = record;
+    const subject = this.#subject;
+    if (subject && !subject.matches(client) && !(device && subject.matches(device))) return;
+    const before = this.#clients.get(client)?.item ?? { at, failures: 0, refusals: 0 };
+    const sum = {
+      at: Math.max(at, before.at),
+      failures: before.failures + failures,
+      refusals: before.refusals + refusals,
+    };
+    this.#clients.add(client, sum, failures + refusals);
+    if (!subject) return;
+    this.#count(at, failures, refusals);
+    if (failures === 0) return;
+    const cause = `${scope} ${route} ${former} ${app} ${device}`;
+    this.#causes.add(cause, { ...record, at: Math.max(at, this.#causes.get(cause)?.item.at ?? at) }, failures);
   }
 
   #count(at: number, failures: number, refusals: number): void {
     const chart = this.#chart;
-    const index = Math.max(0, Math.min(CHART_STEPS - 1, Math.floor((at - this.#from) / chart.stepMs)));
+    const index = Math.min(CHART_STEPS - 1, Math.floor((at - this.#from) / chart.stepMs));
     chart.failures[index] = (chart.failures[index] ?? 0) + failures;
     chart.refusals[index] = (chart.refusals[index] ?? 0) + refusals;
     this.#totals.failures += failures;
     this.#totals.refusals += refusals;
   }
 
-  /** Heaviest first. Numbers sort far faster than clients do, so the least weight is found first. */
-  #heaviest(count: number): [string, Sum][] {
-    const least = Float64Array.from(this.#clients.values(), weightOf).sort().at(-count) ?? 0;
-    const found: [string, Sum][] = [];
-    let equals = 0;
-    for (const entry of this.#clients)
-      if (weightOf(entry[1]) > least || (weightOf(entry[1]) === least && equals++ < count)) found.push(entry);
-    return found.sort((a, b) => weightOf(b[1]) - weightOf(a[1])).slice(0, count);
-  }
-
-  #topCauses(): Cause[] {
-    const top = [...this.#causes.values()].sort((a, b) => b.count - a.count).slice(0, CAUSES);
-    return top.map(({ cause: [scope, route, former, app, device], count, lastAt }) => ({
-      scope,
-      route,
-      former: former === 1,
-      app: app || null,
-      device: device || null,
-      count,
-      lastAt: iso(lastAt),
-    }));
-  }
-
   #topEvents(): NotableEvent[] {
-    const latestFirst = this.#events.toReversed();
-    const kept = new Set(latestFirst.sort((a, b) => rankOf(b.event) - rankOf(a.event)).slice(0, EVENTS));
-    return this.#events.filter((record) => kept.has(record)).map(({ at, event }) => ({ time: iso(at), ...event }));
+    const oldestFirst = this.#events.toSorted((a, b) => a.at - b.at);
+    const byRank = oldestFirst.toReversed().sort((a, b) => rankOf(b.event) - rankOf(a.event));
+    const kept = new Set(byRank.slice(0, LISTED.events));
+    return oldestFirst.filter((record) => kept.has(record)).map(({ at, event }) => ({ time: iso(at), ...event }));
   }
 }
 
+function causeOf({ at, scope = "", route = "", former, app, device }: ClientRecord, count: number): Cause {
+  return { scope, route, former: former === true, app: app ?? null, device: device ?? null, count, lastAt: iso(at) };
+}
+
 function rankOf(event: Notable): number {
-  if (event.type === "login") return event.isNew ? 3 : 1;
+  if (mayBeTheft(event)) return 3;
+  if (event.type === "login") return event.newAddress ? 2 : 1;
   return event.type === "lock" && event.rule !== "global" ? 0 : 2;
 }
 
 function namesIn(event: Notable): string[] {
   const { address, key, device, target } = event as Partial<Record<"address" | "key" | "device" | "target", string>>;
-  return [address, key, device, target].filter((name) => name !== undefined);
+  const addresses = event.type === "two-networks" ? event.addresses : [];
+  return [address, key, device, target, ...addresses].filter((name) => name !== undefined);
 }
 
 function iso(time: number): string {

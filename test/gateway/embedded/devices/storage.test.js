@@ -32,6 +32,8 @@ test("every device that was given a token survives a kill in the midst of pairin
     "history",
     "known.jsonl",
     "metrics-token",
+    "operator-token",
+    "served.json",
   ]);
   expect(statSync(join(gateway.stateDir, "devices.json")).mode & 0o777).toBe(0o600);
 });

@@ -1,5 +1,5 @@
 // What the operator can change, and which changes must be confirmed first.
-import type { AccessChange, Explanation, Status, Unlocked } from "../../reports.ts";
+import type { AccessChange, AccessEntry, Explanation, Status, Unlocked } from "../../reports.ts";
 import { accessLines, unlockLines } from "../../sentences.ts";
 import { plural } from "../../wording.ts";
 import { isNamedGroup, sizeOf } from "./client.ts";
@@ -81,13 +81,13 @@ export async function changeAccess(action: AccessChange["action"], params: objec
   return { isSuccess, lines: accessLines(change) };
 }
 
-export function removing(action: "unban" | "disallow", client: string): Action {
+export function removing(action: "unban" | "disallow", { target: client, source }: AccessEntry): Action {
   const size = sizeOf(client);
   const [entry, verb] = action === "unban" ? ["ban", "Unban"] : ["allowance", "Disallow"];
   return {
     confirmation: size
       ? { lines: [`This ends the ${entry} on ${client}, a range of ${size}.`], label: `${verb} ${size}` }
       : undefined,
-    run: () => changeAccess(action, { client }),
+    run: () => changeAccess(action, { client, source: source ?? undefined }),
   };
 }

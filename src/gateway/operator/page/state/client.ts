@@ -29,8 +29,3 @@ export function sizeOf(client: string): string | undefined {
   if (freeBits === 0) return undefined;
   return `${freeBits > 32 ? `2^${freeBits}` : count(2 ** freeBits)} addresses`;
 }
-
-/** `explain` takes one client or an IPv6 /64, and no other range. */
-export function canExplain(client: string): boolean {
-  return [128, 64].includes(parseRange(client)?.bits ?? 128);
-}

@@ -2,7 +2,7 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 import { clientOf } from "./client.ts";
 
-export const LISTS = ["locks", "nearLocks", "bans", "allowances", "writeBuckets"] as const;
+export const LISTS = ["locks", "nearLocks", "formerSecrets", "bans", "allowances", "writeBuckets"] as const;
 export type ListName = (typeof LISTS)[number];
 export type Span = "1h" | "24h";
 

@@ -1,4 +1,4 @@
-// Signing in and out. The secret is sent once and never kept.
+// Signing in and out. The token is sent once and never kept.
 import { useLayoutEffect, useState } from "preact/hooks";
 import type { Session } from "../../reports.ts";
 import { type ApiError, request } from "./request.ts";
@@ -35,7 +35,7 @@ async function open(headers: Record<string, string>): Promise<void> {
   keep((await request<Session>("sign-in", headers)).session);
 }
 
-/** With no secret it sends no credential, which costs no attempt and is enough where authentication is off. */
+/** With no secret it sends no credential, which costs no attempt and is enough on this machine if authentication is off. */
 export function signIn(secret: string): Promise<void> {
   // A header holds bytes, so a password beyond ASCII goes as UTF-8.
   const bearer = String.fromCharCode(...new TextEncoder().encode(secret));

@@ -11,7 +11,10 @@ import { OutcomeNote, Problem } from "./lines.tsx";
 
 const WORDS = {
   ban: { verb: "Ban", effect: "A ban refuses every request, from paired devices too, and closes open connections." },
-  allow: { verb: "Allow", effect: "An allowed client is never locked out for a wrong secret. A ban still wins." },
+  allow: {
+    verb: "Allow",
+    effect: "An allowed client is never locked out for a wrong secret. A ban by hand wins if it is as narrow.",
+  },
 };
 const TERMS = { "1h": "1 hour", "1d": "1 day", "7d": "7 days", "30d": "30 days", "": "For good" };
 
@@ -41,7 +44,7 @@ function AccessForm({ action, client, onDone }: Props & { onDone(outcome: Outcom
   const [term, setTerm] = useState("1d");
   const [reason, setReason] = useState("");
   const [failure, setFailure] = useState<Outcome>();
-  const [warning, setWarning] = useState<string>();
+  const [warning, setWarning] = useState<{ text: string; isGateways: boolean }>();
   const [isBusy, run] = useBusy();
   const { verb, effect } = WORDS[action];
   const target = clientOf(text) ?? text.trim();
@@ -54,15 +57,16 @@ function AccessForm({ action, client, onDone }: Props & { onDone(outcome: Outcom
       focusDialogTitle();
       onDone(outcome);
     } catch (error) {
-      if ((error as ApiError).status === 409) setWarning((error as ApiError).message);
+      if ((error as ApiError).status === 409) setWarning({ text: (error as ApiError).message, isGateways: true });
       else setFailure(failureOf(error as ApiError));
     }
     refresh();
   };
   const submit = (event: Event) => {
     event.preventDefault();
-    // The gateway asks about a wide allowance, in its own words, but about no ban.
-    if (size && action === "ban") setWarning(`${target} is ${size}, all of which would be refused.`);
+    // The gateway asks only about some ranges, and the page about each that is to be banned.
+    if (size && action === "ban")
+      setWarning({ text: `${target} is ${size}, all of which would be refused.`, isGateways: false });
     else void run(() => send(false));
   };
   const edit = (value: string) => {
@@ -107,11 +111,11 @@ function AccessForm({ action, client, onDone }: Props & { onDone(outcome: Outcom
         </Button>
       </div>
       {failure && <OutcomeNote outcome={failure} />}
-      <Problem text={warning} />
+      <Problem text={warning?.text} />
       {warning && (
         <div class="buttons">
-          <Button class="danger" isDisabled={isBusy} onClick={() => run(() => send(true))}>
-            Yes, {action} {size}
+          <Button class="danger" isDisabled={isBusy} onClick={() => run(() => send(warning.isGateways))}>
+            Yes, {action} {size ?? target}
           </Button>
         </div>
       )}

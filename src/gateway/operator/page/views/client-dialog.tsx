@@ -1,10 +1,10 @@
 // One client or range: why it is limited, what can be done about it, and its history.
 import { useState } from "preact/hooks";
-import type { Explanation, Status } from "../../reports.ts";
+import type { AccessEntry, Explanation, Status } from "../../reports.ts";
 import { explanationLines } from "../../sentences.ts";
 import { plural } from "../../wording.ts";
 import { type Outcome, removing, unlocking } from "../state/actions.ts";
-import { canExplain, hasAddress, isNamedGroup, sizeOf } from "../state/client.ts";
+import { hasAddress, isNamedGroup, sizeOf } from "../state/client.ts";
 import { useDashboard } from "../state/context.ts";
 import type { PlaceProps } from "../state/place.ts";
 import { type Poll, usePoll } from "../state/poll.ts";
@@ -41,7 +41,7 @@ export function ClientDialog({ place, go }: PlaceProps) {
       {last?.revision === revision && <OutcomeNote outcome={last.outcome} />}
       <section class="explanation" aria-label="Explanation">
         {sizeOf(client) && <RangeCounts client={client} />}
-        {canExplain(client) && <ClientExplanation client={client} onSuccess={onSuccess} />}
+        <ClientExplanation client={client} onSuccess={onSuccess} />
       </section>
       <History client={client} place={place} go={go} />
     </Dialog>
@@ -70,25 +70,25 @@ function ClientExplanation({ client, onSuccess }: Props) {
   const poll = usePoll<Explanation>("explain", { client }, EXPLAIN_EVERY_MS, useDashboard().revision);
   const report = freshReport(poll);
   if (!report) return <Waiting error={poll.error} />;
-  const removal = (action: "unban" | "disallow", verb: string, target: string) => (
+  const removal = (action: "unban" | "disallow", verb: string, entry: AccessEntry) => (
     <ActionButton
-      key={`${action} ${target}`}
-      label={`${verb} ${target}`}
-      prepare={() => removing(action, target)}
+      key={`${action} ${entry.target} ${entry.source}`}
+      label={`${verb} ${entry.target}`}
+      prepare={() => removing(action, entry)}
       onSuccess={(outcome) => {
         focusDialogTitle();
         onSuccess(outcome);
       }}
     >
-      {verb} {target}
+      {verb} {entry.target}
     </ActionButton>
   );
   return (
     <>
       <Lines lines={explanationLines(report)} />
       <div class="buttons">
-        {report.ban && removal("unban", "Unban", report.ban.target)}
-        {report.allowance && removal("disallow", "Disallow", report.allowance.target)}
+        {report.ban && removal("unban", "Unban", report.ban)}
+        {report.allowance && removal("disallow", "Disallow", report.allowance)}
       </div>
     </>
   );

@@ -1,18 +1,19 @@
 import { useState } from "preact/hooks";
 import type { HistoryReport } from "../../reports.ts";
-import { eventLine } from "../../sentences.ts";
+import { droppedLine, eventLine, mayBeTheft } from "../../sentences.ts";
 import { count, moment } from "../../wording.ts";
 import { Button } from "./button.tsx";
 
 const AT_FIRST = 6;
 
-export function Events({ events: { total, entries } }: Pick<HistoryReport, "events">) {
+export function Events({ report: { events, droppedEvents } }: { report: HistoryReport }) {
+  const { total, entries } = events;
   const [showsAll, setShowsAll] = useState(false);
-  // A new login is what the owner most needs to see, so it is never folded away.
+  // A possible theft is what the owner most needs to see, so it is never folded away.
   const shown = entries
     .toReversed()
-    .map((event) => ({ event, isNewLogin: event.type === "login" && event.isNew }))
-    .filter(({ isNewLogin }, index) => showsAll || isNewLogin || index < AT_FIRST);
+    .map((event) => ({ event, isUrgent: mayBeTheft(event) }))
+    .filter(({ isUrgent }, index) => showsAll || isUrgent || index < AT_FIRST);
   return (
     <section aria-label="Events">
       <div class="bar">
@@ -25,8 +26,8 @@ export function Events({ events: { total, entries } }: Pick<HistoryReport, "even
       </div>
       {total === 0 && <p class="soft">None in this time.</p>}
       <ol class="events">
-        {shown.map(({ event, isNewLogin }, index) => (
-          <li key={index} class={isNewLogin ? "new-login" : undefined}>
+        {shown.map(({ event, isUrgent }, index) => (
+          <li key={index} class={isUrgent ? "new-login" : undefined}>
             <time class="soft" dateTime={event.time}>
               {moment(event.time)}
             </time>
@@ -35,6 +36,7 @@ export function Events({ events: { total, entries } }: Pick<HistoryReport, "even
         ))}
       </ol>
       {total > shown.length && <p class="soft">{count(total - shown.length)} more are not shown.</p>}
+      {droppedEvents > 0 && <p class="soft">{droppedLine(droppedEvents)}</p>}
     </section>
   );
 }

@@ -39,7 +39,7 @@ export function History({ client, place, go }: PlaceProps & { client?: string })
         <>
           <Charts report={answer.report} />
           {!client && <WorstClients worst={answer.report.worst} span={answer.params.since} />}
-          <Events events={answer.report.events} />
+          <Events report={answer.report} />
         </>
       ) : (
         !error && <p class="empty soft">Loading…</p>

@@ -1,7 +1,7 @@
 // What each of the status report's lists is called, and how its entries read as rows.
 import type { AccessEntry, Status } from "../../reports.ts";
 import { termsOf } from "../../sentences.ts";
-import { duration, limitName, moment } from "../../wording.ts";
+import { duration, limitName, moment, plural, senderName } from "../../wording.ts";
 import { type Action, removing, unlocking } from "../state/actions.ts";
 import { isNamedGroup, sizeOf } from "../state/client.ts";
 import type { ListName } from "../state/place.ts";
@@ -41,7 +41,7 @@ function accessRow(entry: AccessEntry, action: "unban" | "disallow"): Row {
   const { target, since, by } = entry;
   const [verb, done] = action === "unban" ? ["Unban", "Unbanned"] : ["Disallow", "Disallowed"];
   return {
-    id: target,
+    id: `${target} ${entry.source}`,
     client: target,
     detail: `${termsOf(entry)} · set ${moment(since)} from ${by}`,
     value: "",
@@ -49,7 +49,7 @@ function accessRow(entry: AccessEntry, action: "unban" | "disallow"): Row {
       text: sizeOf(target) ? `${verb} range…` : verb,
       label: `${verb} ${sizeOf(target) ? "range " : ""}${target}`,
       done,
-      prepare: () => removing(action, target),
+      prepare: () => removing(action, entry),
     },
   };
 }
@@ -76,6 +76,17 @@ export const LIST_KINDS: Readonly<Record<ListName, ListKind>> = {
         client: entry.key,
         detail: limitName(entry),
         value: `${entry.failures} of ${entry.maxAttempts}`,
+      })),
+  },
+  formerSecrets: {
+    title: "Former secret",
+    empty: "Nobody has sent a former secret in the last day.",
+    rowsOf: ({ formerSecrets }) =>
+      formerSecrets.entries.map((entry) => ({
+        id: `${entry.route} ${entry.app} ${entry.device} ${entry.client}`,
+        client: entry.client,
+        detail: `sent by ${senderName(entry)}`,
+        value: `${plural(entry.count, "time")}, last ${moment(entry.lastAt)}`,
       })),
   },
   bans: {

@@ -8,7 +8,8 @@ import { Title } from "./header.tsx";
 import { Problem } from "./lines.tsx";
 
 function problemOf({ status, message, retryAfterMs }: ApiError, secret: string): string {
-  if (status === 401) return secret ? "That is not the gateway's secret." : "Enter the token or password.";
+  if (status === 401)
+    return secret ? "That is not the operator's token, nor the gateway's secret." : "Enter the token.";
   if (status !== 429) return message;
   const until = moment(new Date(Date.now() + retryAfterMs).toISOString());
   return `Too many wrong attempts: locked for ${duration(retryAfterMs)}, until ${until}. To get in now, run "gatewarden open" on the server. Its link works during a lock.`;
@@ -46,15 +47,15 @@ export function SignIn({ notice }: { notice: string | undefined }) {
       <Title />
       <form class="card fields" onSubmit={submit}>
         <label>
-          Gateway token or password
+          Operator token
           <input ref={input} type="password" autocomplete="current-password" aria-describedby="hint" onInput={edit} />
         </label>
         <Button class="primary">{isBusy ? "Signing in…" : "Sign in"}</Button>
         <Problem text={problem} />
         <p id="hint" class="soft">
-          It is <code>gateway.auth.token</code> or <code>gateway.auth.password</code> in <code>openclaw.json</code>, or
-          the variable <code>OPENCLAW_GATEWAY_TOKEN</code>. Or run <code>gatewarden open</code> on the server, for a
-          link that signs you in.
+          It is the file <code>operator-token</code> in gatewarden's state directory. On the server itself, the
+          gateway's token or password will do too. Or run <code>gatewarden open</code> on the server, for a link that
+          signs you in.
         </p>
       </form>
     </main>

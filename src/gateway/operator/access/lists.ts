@@ -1,0 +1,193 @@
+import { type Clock, every } from "../../../common/clock.ts";
+import type { Log } from "../../../common/log.ts";
+import { wallTime } from "../../../common/wall-clock.ts";
+import { DAY_MS } from "../../../guard/policy.ts";
+import { type Found, RangeMap } from "../../../guard/range-map.ts";
+import type { Address } from "../../../identity/address.ts";
+import { contains, formatRange, parseRange, type Range } from "../../../identity/range.ts";
+import { type Paging, pageOf } from "../../../limits/listing.ts";
+import type { SharedEntries } from "../../../limits/shared-state.ts";
+import { DurableMap } from "../../../storage/durable-map.ts";
+import type { AccessEntry, Paged } from "../reports.ts";
+import { describe, type Entry, entrySchema, FOR_GOOD, type ListName, listOf, sourceOf, targetsOf } from "./entry.ts";
+
+/** A fleet remembers this long that an entry was replaced, so that a gateway which was away does not bring it back. */
+const REPLACED_KEPT_MS = 30 * DAY_MS;
+const PRUNE_EVERY_MS = 60_000;
+
+export interface ListOptions {
+  readonly path: string;
+  /** The ranges of `--exempt`, which count as allowances. */
+  readonly exempt: readonly Range[];
+  readonly shared: SharedEntries | undefined;
+  readonly clock: Clock;
+  readonly log: Log;
+}
+
+/** The bans and the allowances. They are on disk, and with Redis every gateway has them all. */
+export class AccessLists {
+  readonly exempt: readonly Range[];
+  /** Called when another gateway's change has been taken over. */
+  onSharedChange: () => void = () => {};
+  readonly #clock: Clock;
+  readonly #shared: SharedEntries | undefined;
+  readonly #entries: DurableMap<Entry>;
+  readonly #stopTimers: (() => void)[];
+  #index = { ban: new RangeMap<Entry>(), allow: new RangeMap<Entry>() };
+  /** How many ranges the index has, including those of entries that have gone. */
+  #indexed = 0;
+  #syncing: Promise<void> = Promise.resolve();
+
+  constructor(options: ListOptions) {
+    const { path, clock, shared } = options;
+    this.exempt = options.exempt;
+    this.#clock = clock;
+    this.#shared = shared;
+    const whileItStands = entrySchema.transform((entry) => ({ ...entry, keepUntil: entry.until }));
+    this.#entries = new DurableMap(path, shared ? entrySchema : whileItStands, options);
+    this.#addToIndex(this.#entries.values());
+    shared?.onChange((scope) => void this.sync(scope));
+    this.#stopTimers = [
+      every(clock, PRUNE_EVERY_MS, () => this.#prune()),
+      every(clock, DAY_MS, () => void this.sync("all")),
+    ];
+  }
+
+  stop(): void {
+    for (const stop of this.#stopTimers) stop();
+  }
+
+  /**
+   * The ban that refuses an address, or all of a range around it. Against an allowance the narrower one wins, and the
+   * ban if they are equal. A ban from a source never wins. This is on the path of every request.
+   */
+  banOn(base: Address, bits = 128): AccessEntry | null {
+    const ban = this.#narrowest("ban", base, bits);
+    if (!ban) return null;
+    const allowedBits = this.#allowedBits(base, bits);
+    const wins = (entry: Entry, banBits: number) =>
+      banBits >= allowedBits && banBits <= bits && sourceOf(entry) === undefined && this.#stands(entry);
+    return describeFound(allowedBits < 0 ? ban : this.#index.ban.narrowest(base, wins), base);
+  }
+
+  allowanceOn(base: Address, bits = 128): AccessEntry | null {
+    return describeFound(this.#narrowest("allow", base, bits), base);
+  }
+
+  isAllowed(address: Address): boolean {
+    return this.#allowedBits(address, 128) >= 0;
+  }
+
+  /** The entry with this id, if it stands. */
+  get(id: string): Entry | undefined {
+    const entry = this.#entries.get(id);
+    return entry && this.#stands(entry) ? entry : undefined;
+  }
+
+  /** Oldest first. */
+  standing(list: ListName): Entry[] {
+    const now = wallTime(this.#clock);
+    return this.#entries.values().filter((entry) => entry.until > now && listOf(entry) === list);
+  }
+
+  /** Whether a list would then have no more ranges than `most`. It counts them only if that is in doubt. */
+  hasRoom(list: ListName, more: number, most: number): boolean {
+    return this.#indexed + more <= most || rangesIn(this.standing(list)) + more <= most;
+  }
+
+  /** Latest first, with the blocklists after all the others. */
+  page(list: ListName, paging: Paging, test?: (target: string) => boolean): Paged<AccessEntry> {
+    const latestFirst = this.standing(list).reverse();
+    const found: [Entry, string][] = [];
+    for (const entry of latestFirst.sort((a, b) => (a.ranges ? 1 : 0) - (b.ranges ? 1 : 0)))
+      for (const target of targetsOf(entry)) if (test?.(target) ?? true) found.push([entry, target]);
+    const total = found.length;
+    return {
+      total,
+      entries: pageOf(paging, total, total, (at) => describe(...(found[at] as [Entry, string]))).entries,
+    };
+  }
+
+  /** Sets entries, here at once and then in the fleet. */
+  async set(changes: readonly Omit<Entry, "at" | "keepUntil">[]): Promise<{ saved: boolean; everywhere: boolean }> {
+    const now = wallTime(this.#clock);
+    const entries = changes.map(({ id, until, ...rest }) => {
+      const before = this.#entries.get(id);
+      // Later than the entry that it replaces, even if another gateway's clock is ahead of ours.
+      const at = Math.max(now, (before?.at ?? 0) + 1);
+      const hidesUntil = this.#shared ? Math.min(before?.keepUntil ?? 0, now + REPLACED_KEPT_MS) : 0;
+      return { id, at, until, keepUntil: Math.max(until, hidesUntil), ...rest };
+    });
+    const saved = this.#keep(entries);
+    return { saved, everywhere: (await this.#shared?.put(entries)) ?? true };
+  }
+
+  /** Takes what Redis has that is newer. Having read all that Redis has, it also gives it what it lacks. */
+  sync(scope: "changes" | "all"): Promise<void> {
+    this.#syncing = this.#syncing.then(async () => {
+      const theirs = (await this.#shared?.read(scope))?.flatMap((record) => entrySchema.safeParse(record).data ?? []);
+      if (!theirs) return;
+      const newer = theirs.filter(({ id, at }) => at > (this.#entries.get(id)?.at ?? 0));
+      if (newer.length > 0) {
+        this.#keep(newer);
+        this.onSharedChange();
+      }
+      if (scope === "changes") return;
+      const times = new Map(theirs.map(({ id, at }) => [id, at]));
+      const now = wallTime(this.#clock);
+      const lacking = this.#entries
+        .values()
+        .filter(({ id, at, keepUntil }) => at > (times.get(id) ?? 0) && keepUntil > now);
+      if (lacking.length > 0) await this.#shared?.put(lacking);
+    });
+    return this.#syncing;
+  }
+
+  #keep(entries: readonly Entry[]): boolean {
+    this.#addToIndex(entries);
+    return this.#entries.set(entries, true);
+  }
+
+  #addToIndex(entries: readonly Entry[]): void {
+    for (const entry of entries) {
+      for (const range of entry.until > 0 ? targetsOf(entry).map(parseRange) : []) {
+        if (range) this.#index[listOf(entry)].add(range, entry);
+        this.#indexed++;
+      }
+    }
+  }
+
+  /** An entry that has gone stays in the index, where `#stands` passes over it, until half of the index is such. */
+  #prune(): void {
+    this.#entries.prune();
+    const entries = this.#entries.values().filter(({ until }) => until > 0);
+    if (2 * rangesIn(entries) > this.#indexed) return;
+    this.#index = { ban: new RangeMap(), allow: new RangeMap() };
+    this.#indexed = 0;
+    this.#addToIndex(entries);
+  }
+
+  /** The length of the narrowest allowance that holds a range, or -1. */
+  #allowedBits(base: Address, bits: number): number {
+    let narrowest = this.#narrowest("allow", base, bits)?.bits ?? -1;
+    for (const range of this.exempt)
+      if (range.bits <= bits && contains(range, base)) narrowest = Math.max(narrowest, range.bits);
+    return narrowest;
+  }
+
+  #narrowest(list: ListName, base: Address, bits: number): Found<Entry> | undefined {
+    const holdsAll = bits === 128 ? this.#stands : (entry: Entry, its: number) => its <= bits && this.#stands(entry);
+    return this.#index[list].narrowest(base, holdsAll);
+  }
+
+  readonly #stands = (entry: Entry): boolean =>
+    this.#entries.get(entry.id) === entry && (entry.until === FOR_GOOD || entry.until > wallTime(this.#clock));
+}
+
+function describeFound(found: Found<Entry> | undefined, base: Address): AccessEntry | null {
+  return found ? describe(found.value, formatRange({ base, bits: found.bits })) : null;
+}
+
+function rangesIn(entries: readonly Entry[]): number {
+  return entries.reduce((sum, { ranges }) => sum + (ranges?.length ?? 1), 0);
+}

@@ -1,0 +1,29 @@
+-- 0.2.0 named its list of known addresses by a tag of the secret, which helps a reader of Redis to guess that. This looks
+-- for every tag there can be, so that none is sent. It moves the addresses that were spared, and deletes the list.
+local mark, spared = KEYS[2], KEYS[3]
+local KNOWN_MS = 2592000000
+local operations = {}
+
+function operations.moveTagged(firstTag, count)
+  local prefix = spared:sub(1, -#"spared" - 1)
+  for tag = firstTag, firstTag + count - 1 do
+    local list = string.format("%ssecret-%04x", prefix, tag)
+    local found = call("ZRANGE", list, 0, -1, "WITHSCORES")
+    for i = 1, #found, 2 do
+      if found[i]:sub(1, 5) ~= "used " then call("ZADD", spared, "GT", found[i + 1], found[i]) end
+    end
+    if found[1] then call("UNLINK", list) end
+  end
+  return call("PEXPIRE", spared, KNOWN_MS)
+end
+
+function operations.isDone()
+  return call("EXISTS", mark)
+end
+
+-- The mark soon ends, so what a gateway that had not been upgraded yet has stored since is moved at a later start.
+function operations.finish()
+  return call("SET", mark, "", "PX", 3600000)
+end
+
+return { dataSet, operations[ARGV[2]](unpack(ARGV, 3)) }
