@@ -22,11 +22,14 @@ export function readBlocklist(text: string, name: string): string[] {
 }
 
 function entriesOnLine(line: string): string[] {
-  const json = /^\s*[[{]/.test(line) ? parseJson(line) : undefined;
+  const looksLikeJson = /^\s*[[{]/.test(line);
+  const json = looksLikeJson ? parseJson(line) : undefined;
   if (json !== undefined) return entriesInJson(json);
   const content = (line.split(COMMENT, 1)[0] ?? "").trim();
   const words = content.replaceAll("\\/", "/").split(BETWEEN_WORDS);
   if (!words.some((word) => /\w/.test(word))) return [];
+  // JSON that is broken or cut short. Its first address alone must not replace the whole list.
+  if (looksLikeJson && words.filter(parseRange).length > 1) return [content];
   return [spanOn(content) ?? words.find(parseRange) ?? content];
 }
 

@@ -56,6 +56,7 @@ test.each([
   ["empty", ""],
   ["only comments", "# the list is being rebuilt\n"],
   ["an error page", "<html>\n<h1>Too many requests</h1>\n<p>Your address is 198.51.100.1</p>\n</html>"],
+  ["JSON that is cut short", '{"data":[{"ip":"192.0.2.7"},{"ip":"192.0.2.8"},{"i'],
   ["only private ranges", "10.0.0.0/8\n"],
   ["UTF-16", Buffer.from("\ufeff192.0.2.7\n", "utf16le")],
 ])("a list that is %s changes nothing", async (_kind, content) => {
