@@ -5,32 +5,37 @@ import { best, noteOf } from "./report.mjs";
 const PEERS = ["@fastify/rate-limit", "express-rate-limit", "rate-limiter-flexible"];
 
 const WORKLOADS = [
-  { work: "one hot key", workload: "hot", size: 1, goal: 2, charted: true },
-  { work: "5,000 keys", workload: "keys", size: 5000, goal: 2, charted: true },
-  { work: "50,000 keys", workload: "keys", size: 50_000, goal: 2 },
-  { work: "5,000 keys that never lock", workload: "counting", size: 5000, goal: 2 },
-  { work: "a flood of IPv4 addresses", workload: "flood-ipv4", size: 100_000, goal: 5, charted: true },
-  { work: "the same, tables of a million", workload: "flood-ipv4", size: 1_000_000, goal: 5 },
-  { work: "a flood of IPv6 addresses", workload: "flood-ipv6", size: 100_000, goal: 6, charted: true },
-  { work: "the same, tables of a million", workload: "flood-ipv6", size: 1_000_000, goal: 6 },
+  ["attempt", "one key", "hot", 1, 2],
+  ["attempt", "5,000 keys", "keys", 5000, 2],
+  ["attempt", "5,000 keys that never lock", "counting", 5000, 2],
+  ["attempt", "a flood of IPv4 addresses", "flood-ipv4", 100_000, 4],
+  ["attempt", "a flood of IPv4 addresses, tables of a million", "flood-ipv4", 1_000_000, 4],
+  ["attempt", "a flood of IPv6 addresses", "flood-ipv6", 100_000, 4],
+  ["attempt later", "a flood of IPv4 addresses, with an asynchronous verifier", "flood-ipv4", 100_000, 4],
+  ["spend", "5,000 keys", "keys", 5000, 2],
+  ["spend", "50,000 keys", "keys", 50_000, 2],
+  ["spend", "a flood of keys", "flood-ipv4", 100_000, 2],
 ];
 
 export async function* library() {
-  for (const { work, workload, size, goal, charted } of WORKLOADS) {
+  for (const [call, keys, workload, size, goal] of WORKLOADS) {
+    const [peers, others] =
+      call === "spend" ? [PEERS, ["floor", "a plain Map"]] : [["rate-limiter-flexible"], ["floor"]];
     const contenders = {};
-    for (const name of ["gatewarden", ...PEERS, "a plain Map", "floor"]) {
-      const { ask } = await worker("limiter", name, workload, size);
+    for (const name of ["gatewarden", ...peers, ...others]) {
+      const { ask } = await worker("limiter", call, name, workload, size);
       // Each starts with its table full, or its keys past their allowance.
       await ask({ count: workload.startsWith("flood") ? size : 500_000 });
       contenders[name] = () => ask({ count: 100_000 });
     }
     const samples = await rounds(7, contenders);
     await cleanUp();
-    const peer = best(samples, PEERS);
-    const note = `${noteOf("floor", samples.floor, "ns")}; ${noteOf("plain Map", samples["a plain Map"], "ns")}`;
-    const label = `Record a failure: ${work}`;
+    const peer = best(samples, peers);
+    const note = others.map((name) => noteOf(name, samples[name], "ns")).join("; ");
+    const work = `${call.split(" ")[0]}: ${keys}`;
+    const chart = !/million|asynchronous|never|50,000/.test(keys) && work;
     yield {
-      work: label,
+      work,
       unit: "ns",
       ours: samples.gatewarden,
       peer,
@@ -38,14 +43,17 @@ export async function* library() {
       kind: "timesLess",
       goal,
       note,
-      chart: charted && label,
+      chart,
     };
   }
 }
 
 export async function* memory() {
   const weigh = async (name, workload, size) => [
-    await (await worker("limiter", name, workload, size)).ask({ count: size, weigh: true }),
+    await (await worker("limiter", name === "gatewarden" ? "attempt" : "spend", name, workload, size)).ask({
+      count: size,
+      weigh: true,
+    }),
   ];
   for (const [workload, size, work] of [
     ["flood-ipv4", 100_000, "IPv4, a full table"],

@@ -3,7 +3,8 @@ import fc from "fast-check";
 import { expect } from "vitest";
 import { ManualClock } from "./clock.js";
 
-export const SEEDED = { seed: 20270102 };
+/** GATEWARDEN_TEST_SEED tries other timelines. A failure prints its seed. */
+export const SEEDED = { seed: Number(process.env.GATEWARDEN_TEST_SEED || 20270102) };
 
 class ModelLockout {
   failures = new Map();

@@ -17,7 +17,7 @@ export const megabytes = (bytes) => `${(bytes / 2 ** 20).toFixed(0)} MB`;
 export const thousands = (count) => Math.round(count).toLocaleString("en-US");
 
 /** The same numbers on every run. */
-export function seededRandom(seed = 20270102) {
+export function seededRandom(seed = Number(process.env.GATEWARDEN_TEST_SEED || 20270102)) {
   let state = seed;
   return (below) => {
     state = (Math.imul(state, 1_664_525) + 1_013_904_223) >>> 0;

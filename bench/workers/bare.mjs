@@ -2,9 +2,8 @@
 import { randomUUID } from "node:crypto";
 import { createServer } from "node:http";
 import { WebSocketServer } from "ws";
-import { authRefusal, hookFailure, keepTicksFast } from "../../.cache/internals.js";
+import { authRefusal, hookFailure } from "../../.cache/internals.js";
 
-keepTicksFast();
 const refusal = hookFailure({ reason: "locked", retryAfterMs: 60_000 });
 const error = authRefusal({ reason: "locked", retryAfterMs: 300_000 });
 const server = createServer((_req, res) => res.writeHead(429, refusal.headers).end(refusal.body));

@@ -1,24 +1,45 @@
-// One limiter, recording failures from fresh address strings. Each peer derives its key as it does by default.
+// One limiter, called as a server calls it, with fresh address strings. Each peer derives its key as it does by default.
 import { createRequire } from "node:module";
 import { among, fresh, ipv4, ipv6 } from "../../harness/addresses.js";
 
 const require = createRequire(import.meta.url);
-const [contender, workload, sizeText] = process.argv.slice(2);
+const [call, contender, workload, sizeText] = process.argv.slice(2);
 const size = Number(sizeText);
 const maxKeys = Math.max(100_000, workload.startsWith("flood") ? size : 0);
 const maxAttempts = workload === "counting" ? 10_000 : 10;
 const BATCH = 5000;
 
-const CONTENDERS = {
+const verify = call === "attempt later" ? async () => false : () => false;
+const flexible = () =>
+  new (require("rate-limiter-flexible").RateLimiterMemory)({ points: maxAttempts, duration: 60, blockDuration: 300 });
+const ignore = () => {};
+
+/** A wrong password. Each of these is awaited. */
+const ATTEMPTS = {
   async gatewarden() {
     const limiter = (await import("gatewarden")).createAuthLimiter({ maxKeys, maxAttempts });
-    return (address) => limiter.recordFailure(address);
+    return (address) => limiter.attempt(address, verify);
+  },
+  /** As in its recipe for logins: look first, and count only a failure. */
+  "rate-limiter-flexible"() {
+    const limiter = flexible();
+    return async (address) => {
+      if ((await limiter.get(address))?.consumedPoints > maxAttempts) return;
+      if (!(call === "attempt" ? verify() : await verify())) await limiter.consume(address).catch(ignore);
+    };
+  },
+  floor: () => async (address) => floor(address),
+};
+
+const SPENDS = {
+  async gatewarden() {
+    const budget = (await import("gatewarden")).createBudget({ maxKeys, maxRequests: 1000, windowMs: 60_000 });
+    return (address) => budget.spend(address);
   },
   "@fastify/rate-limit"() {
     const { normalizeIP } = require("@fastify/rate-limit");
     const store = new (require("@fastify/rate-limit/store/LocalStore.js"))(false, false, maxKeys);
-    const done = () => {};
-    return (address) => store.incr(normalizeIP(address), done, 60_000, maxAttempts);
+    return (address) => store.incr(normalizeIP(address), ignore, 60_000, 1000);
   },
   async "express-rate-limit"() {
     const { MemoryStore, ipKeyGenerator } = await import("express-rate-limit");
@@ -27,24 +48,23 @@ const CONTENDERS = {
     return (address) => store.increment(ipKeyGenerator(address));
   },
   "rate-limiter-flexible"() {
-    const limiter = new (require("rate-limiter-flexible").RateLimiterMemory)({ points: maxAttempts, duration: 60 });
+    const limiter = flexible();
     return (address) => limiter.penalty(address);
   },
-  /** No bound, no window and no address parsing: the obvious alternative. */
+  /** No bound and no window: the obvious alternative. */
   "a plain Map"() {
     const seen = new Map();
     return (address) => seen.set(address, Date.now());
   },
-  /** What any exact limiter must do: read the clock, and look at each character once. */
-  floor() {
-    let sum = 0;
-    return (address) => {
-      sum = process.hrtime()[1];
-      for (let at = 0; at < address.length && workload !== "hot"; at++) sum ^= address.charCodeAt(at);
-      return sum;
-    };
-  },
+  floor: () => floor,
 };
+
+/** What any exact limiter must do: read a clock that never goes back, and look at each character once. */
+function floor(address) {
+  let sum = performance.now();
+  for (let at = 0; at < address.length; at++) sum ^= address.charCodeAt(at);
+  return sum;
+}
 
 let index = 0;
 const next = {
@@ -55,11 +75,12 @@ const next = {
   "flood-ipv6": ipv6,
 }[workload];
 const before = await globalThis.liveBytes();
-const record = await CONTENDERS[contender]();
+const record = await (call === "spend" ? SPENDS : ATTEMPTS)[contender]();
 const loaded = await globalThis.liveBytes();
 
-function recordAll(addresses) {
-  for (let at = 0; at < addresses.length; at++) record(addresses[at]);
+async function recordAll(addresses) {
+  if (call === "spend") for (let at = 0; at < addresses.length; at++) record(addresses[at]);
+  else for (let at = 0; at < addresses.length; at++) await record(addresses[at]);
 }
 
 async function nanosecondsEach(count) {
@@ -67,8 +88,7 @@ async function nanosecondsEach(count) {
   for (let done = 0; done < count; done += BATCH) {
     const addresses = fresh(BATCH, next);
     const started = globalThis.cpuMicroseconds();
-    recordAll(addresses);
-    await undefined;
+    await recordAll(addresses);
     spent += globalThis.cpuMicroseconds() - started;
   }
   return (spent * 1000) / count;

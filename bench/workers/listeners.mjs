@@ -1,8 +1,8 @@
 // What one refusal costs the guard, with or without the log, the history and the metrics listening.
 
-import { clientFromKey, EventLog, Guard, History, Metrics } from "../../.cache/internals.js";
+import { bareContext, clientFromKey, EventLog, History, Metrics } from "../../.cache/internals.js";
 
-const guard = new Guard();
+const { guard } = bareContext();
 if (process.argv[2] === "listening")
   for (const listener of [
     new EventLog(() => {}, guard.clock),

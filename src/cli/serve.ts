@@ -1,4 +1,3 @@
-import { keepTicksFast } from "../common/keep-ticks-fast.ts";
 import { messageOf } from "../common/text.ts";
 import { createGateway } from "../gateway/create-gateway.ts";
 import { logTo } from "../gateway/operator/log.ts";
@@ -18,7 +17,6 @@ export function optionsFrom({ module, trustedProxy, ...rest }: ServeFlags): Gate
 }
 
 export async function serve(flags: ServeFlags): Promise<void> {
-  keepTicksFast();
   const log = logTo(process.stderr);
   const starting = createGateway({ ...optionsFrom(flags), log });
 

@@ -7,32 +7,21 @@ export interface Clock {
 }
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
-// The global is a getter, which is too slow to call for each decision.
-const { process } = globalThis;
+let source = performance;
+let lastReading = 0;
+let elapsedMs = 0;
 
-let source = process.hrtime;
-let startSeconds = source()[0];
-let offsetMs = 0;
-let latestMs = 0;
-
-/** Whole milliseconds keep waits exact, where sums of fractions would round. */
+/**
+ * Adds up how far `performance.now()` has moved. That counts from zero again if it is replaced or reset, as fake timers do.
+ * Whole milliseconds keep waits exact, where sums of fractions would round.
+ */
 function now(): number {
-  const { hrtime } = process;
-  const time = hrtime();
-  const ms = (time[0] - startSeconds) * 1000 + ((time[1] / 1e6) | 0) + offsetMs;
-  if (hrtime === source && ms >= latestMs) latestMs = ms;
-  else changeSource(time);
-  return latestMs;
-}
-
-/** Carries on from the latest reading when a test installs, resets or removes fake timers. */
-function changeSource([seconds, nanoseconds]: [number, number]): void {
-  source = process.hrtime;
-  const fractionMs = (nanoseconds / 1e6) | 0;
-  // Jest's, Vitest's and Sinon's fakes have a `clock`. They start at zero, so their reading is time that has passed.
-  if ("clock" in source) latestMs += Math.max(seconds * 1000 + fractionMs, 0);
-  startSeconds = seconds;
-  offsetMs = latestMs - fractionMs;
+  const current = performance;
+  const reading = Math.floor(current.now());
+  elapsedMs += current === source && reading >= lastReading ? reading - lastReading : Math.max(0, reading);
+  source = current;
+  lastReading = reading;
+  return elapsedMs;
 }
 
 function after(delayMs: number, task: () => void): () => void {

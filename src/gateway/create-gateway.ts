@@ -4,8 +4,7 @@ import type { Log } from "../common/log.ts";
 import { messageOf } from "../common/text.ts";
 import type { ConfigFile } from "../config/config-file.ts";
 import { locateConfig, writeFirstConfig } from "../config/locate.ts";
-import { Guard } from "../guard/guard.ts";
-import { ServedSecrets } from "../guard/served-secrets.ts";
+import { Reporter } from "../guard/reporter.ts";
 import { parseRanges } from "../identity/range.ts";
 import type { Scheduled } from "../limits/cooldown.ts";
 import type { Fleet } from "../limits/shared-state.ts";
@@ -17,6 +16,8 @@ import { GatewayContext } from "./edge/context.ts";
 import { type Control, Lifecycle } from "./edge/lifecycle.ts";
 import { Listener } from "./edge/listener.ts";
 import { Router } from "./edge/router.ts";
+import { ServedSecrets } from "./edge/served-secrets.ts";
+import { knownFile } from "./known-file.ts";
 import { ACCESS_FILE } from "./operator/access/entry.ts";
 import { AccessLists } from "./operator/access/lists.ts";
 import type { OperatorContext } from "./operator/context.ts";
@@ -93,35 +94,35 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
   const settings = source.load();
 
   const clock = options.clock ?? systemClock;
-  let onRedisHealth = (_isUp: boolean) => {};
-  const fleet = await fleetFor(options, log, (isUp) => onRedisHealth(isUp));
+  const reporter = new Reporter();
+  const fleet = await fleetFor(options, log, reporter);
   onClose(() => fleet?.close());
-  const lists = new AccessLists({
+  const bans = new Bans((address) => lists.banOn(address)?.target, reporter);
+  const lists: AccessLists = new AccessLists({
     path: state.file(ACCESS_FILE),
     exempt: parseRanges(exempt, "--exempt"),
     shared: fleet?.entries,
+    onSharedChange: () => bans.closeBanned(),
     clock,
     log,
   });
   onClose(() => lists.stop());
   const strict = options.observe ? "observe" : options.strict ? "enforce" : "off";
-  const guard = new Guard({
-    clock,
+  const context = new GatewayContext(settings, {
     strict,
-    isAllowed: (address) => lists.isAllowed(address),
     secrets: servedSecretsIn(state, log),
+    isAllowed: (address) => lists.isAllowed(address),
+    disk: knownFile(state, { clock, log }),
     shared: fleet,
+    reporter,
+    clock,
+    log,
   });
-  // The context gives the guard the numbers and the secret in the settings, now and at each reload.
-  const context = new GatewayContext(guard, log, settings);
   const { stop, ...listeners } = startListeners(context, state, options);
   onClose(stop);
-  onRedisHealth = (isUp) => guard.reporter.emit({ type: "outage", of: "Redis", isOver: isUp });
-  if (fleet?.isAvailable === false) onRedisHealth(false);
-
-  const bans = new Bans((address) => lists.banOn(address)?.target, guard.reporter);
-  lists.onSharedChange = () => bans.closeBanned();
-  await fleet?.upgrade(guard.memory);
+  // Nothing was listening when the first connection failed.
+  if (fleet?.isAvailable === false) reporter.emit({ type: "outage", of: "Redis", isOver: false });
+  await fleet?.upgradeGateway();
   await lists.sync("all");
   const signIn = new SignIn(context, state);
 
@@ -199,17 +200,13 @@ function servedSecretsIn({ served }: StateDirectory, log: Log): ServedSecrets {
 }
 
 /** Loaded on demand, like the backends: a gateway pays only for what it uses. */
-async function fleetFor(
-  { redis }: GatewayOptions,
-  log: Log,
-  onHealth: (isUp: boolean) => void,
-): Promise<Fleet | undefined> {
+async function fleetFor({ redis }: GatewayOptions, log: Log, reporter: Reporter): Promise<Fleet | undefined> {
   if (redis === undefined) return undefined;
   const { RedisFleet } = await import("../redis/fleet.ts");
   return RedisFleet.connect(redis, (error) => {
     if (error) log("error", "Redis is unavailable; this gateway counts alone", { error: messageOf(error) });
     else log("info", "Redis is back");
-    onHealth(!error);
+    reporter.emit({ type: "outage", of: "Redis", isOver: !error });
   });
 }
 
@@ -221,7 +218,7 @@ async function backendFor(
   const { upstream, modules = [], hookOutput = process.stdout } = options;
   if (upstream !== undefined) {
     const { ShieldBackend } = await import("./shield/backend.ts");
-    return (context) => new ShieldBackend(context, upstream, state);
+    return (context) => new ShieldBackend(context, upstream);
   }
   const { EmbeddedBackend } = await import("./embedded/backend.ts");
   return (context, control) => new EmbeddedBackend(context, control, { config, state, modules, hookOutput });

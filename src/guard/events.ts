@@ -1,7 +1,6 @@
 import type { AttributionFault } from "../identity/attribution.ts";
 import type { ReleaseCause } from "../limits/lockout.ts";
 import type { ScopeName } from "./policy.ts";
-import type { RuleKind } from "./rule.ts";
 
 interface AboutClient {
   readonly scope: ScopeName;
@@ -25,7 +24,8 @@ interface AboutApp {
 
 interface AboutLock {
   readonly scope: ScopeName;
-  readonly rule: RuleKind;
+  /** Such as `client`, `group`, `daily` or `account`. */
+  readonly rule: string;
   /** What is locked: the client, its group, everyone, or the digest of an account. */
   readonly key: string;
 }

@@ -4,8 +4,8 @@ import type { LockoutNumbers } from "../limits/lockout.ts";
 
 const SECOND = 1000;
 const MINUTE = 60 * SECOND;
-const HOUR = 60 * MINUTE;
-export const DAY_MS = 24 * HOUR;
+export const HOUR_MS = 60 * MINUTE;
+export const DAY_MS = 24 * HOUR_MS;
 
 export interface AuthRateLimit extends LockoutNumbers {
   readonly exemptLoopback: boolean;
@@ -31,21 +31,20 @@ export const RESTART_COOLDOWN = { cooldownMs: 30 * SECOND, timeoutMs: 30 * SECON
 /** So many distinct members failing within one window lock their group. */
 export const GROUP_MEMBERS = 20;
 export const STRICT_DAILY_LIMIT: LockoutNumbers = { maxAttempts: 100, windowMs: DAY_MS, lockoutMs: DAY_MS };
-export const STRICT_GLOBAL_LIMIT: LockoutNumbers = { maxAttempts: 1000, windowMs: HOUR, lockoutMs: HOUR };
+export const STRICT_GLOBAL_LIMIT: LockoutNumbers = { maxAttempts: 1000, windowMs: HOUR_MS, lockoutMs: HOUR_MS };
 /** For one account, from the clients that it does not know. */
-export const ACCOUNT_LIMIT: LockoutNumbers = { maxAttempts: 100, windowMs: HOUR, lockoutMs: HOUR };
-/** What one client may try at one account. */
-export const ACCOUNT_CLIENT_ATTEMPTS = 20;
-/** The clients that an account knows: at each check and spelling, and in all. */
-export const KNOWN_CLIENTS = { maxPerGroup: 32, maxPerList: 256 };
+export const ACCOUNT_LIMIT: LockoutNumbers = { maxAttempts: 100, windowMs: HOUR_MS, lockoutMs: HOUR_MS };
 /** How long a client stays known after its last login. */
 export const KNOWN_MS = 30 * DAY_MS;
 
 /** The cap of each table. */
 export const MAX_KEYS = 100_000;
 
+/** The scope of the gateway's token or password, and of a library's logins. */
+export const SECRET = "shared-secret";
+
 export const SCOPES = [
-  "shared-secret",
+  SECRET,
   "device-token",
   "bootstrap-token",
   "node-pairing",
@@ -57,11 +56,6 @@ export const SCOPES = [
 
 /** One of `SCOPES`, or a library user's own name, which is treated as `shared-secret` is. */
 export type ScopeName = (typeof SCOPES)[number] | (string & {});
-
-/** Whether a scope guards a secret that people choose, and that is therefore worth guessing from many names. */
-export function guardsChosenSecret(scope: ScopeName): boolean {
-  return scope === "shared-secret" || scope === "webhook" || !(SCOPES as readonly string[]).includes(scope);
-}
 
 /** What is wrong with a number that must be a positive integer up to `largest`, if anything. */
 export function numberProblem(value: unknown, largest: number): string | undefined {

@@ -4,7 +4,7 @@ import type { ReleaseCause } from "../limits/lockout.ts";
 import type { Attempt } from "./attempt.ts";
 import type { GuardEvent, GuardListener } from "./events.ts";
 import type { ScopeName } from "./policy.ts";
-import { labelOf, type Rule, type RuleClaim } from "./rule.ts";
+import { labelOf, type RuleClaim, type ScopedRule } from "./rule.ts";
 
 /** Who an event is about: the client's own key, its address if that is known, and what it tried. */
 interface Sender {
@@ -30,7 +30,7 @@ export class Reporter {
     for (const listener of this.#listeners) listener(event);
   }
 
-  failure(scope: ScopeName, sender: Sender, isFormer: boolean, isExempt: boolean): void {
+  failure(scope: ScopeName, sender: Sender, isFormer: boolean | undefined, isExempt: boolean | undefined): void {
     const { app, device } = sender.attempt;
     this.emit({
       type: "failure",
@@ -43,13 +43,13 @@ export class Reporter {
     });
   }
 
-  lock({ lockout: { rule }, key }: RuleClaim, sender: Sender): void {
-    const { scope, kind, lockoutMs, observed } = rule;
+  lock(rule: ScopedRule, key: Key, sender: Sender): void {
+    const { scope, kind, lockoutMs, isObserved: observed = false } = rule;
     this.emit({ type: "lock", scope, ...describe(sender), rule: kind, key: labelOf(key, rule), lockoutMs, observed });
   }
 
   refusal({ lockout: { rule }, key: locked }: RuleClaim, retryAfterMs: number, sender: Sender): void {
-    const { scope, kind, observed } = rule;
+    const { scope, kind, isObserved: observed = false } = rule;
     const { client, address, route, check, account } = describe(sender);
     const key = kind === "client" ? client : labelOf(locked, rule);
     this.emit({
@@ -67,7 +67,7 @@ export class Reporter {
     });
   }
 
-  release(rule: Rule, key: Key, cause: ReleaseCause): void {
+  release(rule: ScopedRule, key: Key, cause: ReleaseCause): void {
     if (this.hasListeners)
       this.emit({ type: "release", scope: rule.scope, rule: rule.kind, key: labelOf(key, rule), cause });
   }

@@ -1,90 +1,57 @@
+// What a policy is made of. The gateway's is in gateway/edge/rules.ts, and the library's in library/rules.ts.
 import { formatAddress, isIPv4 } from "../identity/address.ts";
+import type { Client } from "../identity/client.ts";
 import type { Key } from "../limits/key.ts";
+import type { KnownAs, KnownRule, KnownSet } from "../limits/known-set.ts";
 import type { LockoutNumbers, LockoutRule } from "../limits/lockout.ts";
 import type { Claim } from "../limits/store.ts";
-import {
-  ACCOUNT_CLIENT_ATTEMPTS,
-  GROUP_MEMBERS,
-  type ScopeName,
-  STRICT_DAILY_LIMIT,
-  STRICT_GLOBAL_LIMIT,
-} from "./policy.ts";
-import type { GuardSettings } from "./settings.ts";
+import type { Attempt } from "./attempt.ts";
+import type { ScopeName } from "./policy.ts";
 
-/**
- * Which of a scope's rules: the client's own, its group's, a warden's for other sites' pages, strict mode's two, or the
- * same two for an account.
- */
-export type RuleKind = "client" | "group" | "cross-origin" | "daily" | "global" | "account" | AccountClientKind;
-
-/** The rules on what one client tries at one account. */
-export const ACCOUNT_CLIENT_KINDS = ["account-client", "account-cross-origin"] as const;
-type AccountClientKind = (typeof ACCOUNT_CLIENT_KINDS)[number];
-
-/** A lockout's numbers, and its place in a scope. */
-export interface Rule extends LockoutRule {
-  readonly scope: ScopeName;
-  readonly kind: RuleKind;
-  /** Whether it only reports what it would refuse, as strict mode's rules do under `--observe`. */
-  readonly observed: boolean;
+/** One row of a policy: a lockout, and how an attempt counts in it. */
+export interface Rule extends Pick<LockoutRule, "countsSubjectOnce" | "clearsOnSuccess"> {
+  /** Its name in events, in `status` and in Redis. */
+  readonly kind: string;
+  readonly numbers: LockoutNumbers;
+  /** What the attempt is counted under, or `undefined` if the rule does not apply to it. */
+  keyOf(attempt: Attempt): Key | undefined;
+  /** What a failure is about: an account, a member of a group, or the guess itself. */
+  subjectOf?(attempt: Attempt): Key | undefined;
+  /** It applies only to strangers, so that they cannot lock out a known client. Such a rule comes last. */
+  readonly sparesKnown?: boolean;
+  /** It counts an IPv6 address under its /64. */
+  readonly countsNetworks?: boolean;
+  /** It only reports what it would refuse. */
+  readonly isObserved?: boolean;
+  /** Its locks outlive the process, if the guard has a disk. */
+  readonly isKeptOnDisk?: boolean;
 }
 
-export type RuleClaim = Claim<Rule>;
-
-export function ruleOf(scope: ScopeName, kind: RuleKind, settings: GuardSettings): Rule {
-  const { prefix, maxKeys, strict, secrets } = settings;
-  const { maxAttempts, windowMs, lockoutMs } = numbersOf(scope, kind, settings);
-  const isStrict = kind === "daily" || kind === "global";
-  return {
-    name: `${prefix}${scope}:${kind}`,
-    maxAttempts,
-    windowMs,
-    lockoutMs,
-    maxKeys,
-    countsSubjectOnce: kind === "group" || isStrict || (scope === "shared-secret" && secrets !== undefined),
-    clearsOnSuccess: !isStrict && kind !== "group" && kind !== "account",
-    scope,
-    kind,
-    observed: isStrict && strict === "observe",
+/** The rules for one scope, which is one kind of credential. */
+export interface Policy {
+  /** The first is the client's own count, and applies to every attempt. */
+  readonly rules: readonly Rule[];
+  /** An exempt client counts in no rule. */
+  readonly isExempt?: ((client: Client) => boolean) | undefined;
+  /** Who is known, for a rule that spares them. */
+  readonly known?: {
+    readonly rule: KnownRule;
+    /** The attempt's place in the set. */
+    placeOf(known: KnownSet, attempt: Attempt): KnownAs | undefined;
+    /** Whether the right credential in this attempt puts it there. */
+    isEarnedBy(attempt: Attempt): boolean;
   };
+  /** For events: whether a wrong guess was right once. */
+  isFormer?(guess: string): boolean;
 }
 
-export function numbersOf(scope: ScopeName, kind: RuleKind, settings: GuardSettings): LockoutNumbers {
-  const { rateLimit, webhookLimit, accountLimit } = settings;
-  const own = scope === "webhook" ? webhookLimit : rateLimit;
-  switch (kind) {
-    case "client":
-      return own;
-    case "group":
-      return { ...own, maxAttempts: GROUP_MEMBERS };
-    case "cross-origin":
-      return partOf(own, own.maxAttempts / 2);
-    case "daily":
-      return STRICT_DAILY_LIMIT;
-    case "global":
-      return STRICT_GLOBAL_LIMIT;
-    case "account-client": {
-      const all = accountLimit.maxAttempts;
-      return partOf(accountLimit, Math.max(all / 5, Math.min(ACCOUNT_CLIENT_ATTEMPTS, all / 2)));
-    }
-    case "account-cross-origin":
-      return partOf(accountLimit, numbersOf(scope, "account-client", settings).maxAttempts / 2);
-    case "account":
-      return accountLimit;
-  }
-}
+export type PolicyTable = (scope: ScopeName) => Policy;
 
-/** A part of an allowance. It is locked for at least a window, or it could be spent again and again to fill the whole. */
-function partOf({ windowMs, lockoutMs }: LockoutNumbers, attempts: number): LockoutNumbers {
-  return { maxAttempts: Math.floor(attempts) || 1, windowMs, lockoutMs: Math.max(lockoutMs, windowMs) };
-}
-
-/** Whether a rule counts an IPv6 address under its /64. */
-export function countsNetworks(rule: Rule | undefined): boolean {
-  return rule?.kind === "group" || rule?.kind === "daily";
-}
+/** A rule as its lockout has it. */
+export type ScopedRule = LockoutRule & Omit<Rule, "numbers" | "keyOf" | "subjectOf"> & { readonly scope: ScopeName };
+export type RuleClaim = Claim<ScopedRule>;
 
 /** A key as people read it. */
-export function labelOf(key: Key, rule?: Rule): string {
-  return key.text ?? formatAddress(key) + (countsNetworks(rule) && !isIPv4(key) ? "/64" : "");
+export function labelOf(key: Key, rule?: ScopedRule): string {
+  return key.text ?? formatAddress(key) + (rule?.countsNetworks && !isIPv4(key) ? "/64" : "");
 }

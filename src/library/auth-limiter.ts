@@ -1,9 +1,8 @@
 import { andThen } from "../common/eventually.ts";
 import { accountNamed } from "../guard/account.ts";
+import type { Attempt } from "../guard/attempt.ts";
 import { Guard } from "../guard/guard.ts";
-import type { ScopeName } from "../guard/policy.ts";
-import type { Scope } from "../guard/scope.ts";
-import { type Address, isIPv4, isLoopback, parseAddress } from "../identity/address.ts";
+import { type ScopeName, SECRET } from "../guard/policy.ts";
 import { clientFromKey } from "../identity/client.ts";
 import type { LockoutDecision } from "../limits/decision.ts";
 import { departureOnAbort } from "../limits/departure.ts";
@@ -14,18 +13,20 @@ import {
   AUTH_LIMITER_OPTIONS,
   type AuthLimiterOptions,
   checkText,
-  guardOptionsFrom,
   rejectUnknownOptions,
+  settingsFrom,
 } from "./options.ts";
+import { prefixOf } from "./redis-names.ts";
 import { resetAccount, resetClient } from "./reset.ts";
-import { nothing, plain } from "./results.ts";
+import { plain } from "./results.ts";
+import { libraryRules } from "./rules.ts";
 
 export interface AttemptOptions {
-  readonly scope?: ScopeName;
+  readonly scope?: ScopeName | undefined;
   /** The account being tried, which gets a lock of its own. Without one, a success clears no failures. */
-  readonly account?: string;
+  readonly account?: string | undefined;
   /** Aborts when the client leaves. The attempt then ends as `busy`, though a verifier that has started still counts. */
-  readonly signal?: AbortSignal;
+  readonly signal?: AbortSignal | undefined;
 }
 
 /** Limits failed authentication by client. A client is an address in any spelling; other text is a key as it stands. */
@@ -68,8 +69,7 @@ export interface AuthLimiter {
   attempt(client: string, verify: Verifier, scopeOrOptions?: ScopeName | AttemptOptions): Promise<Outcome>;
 }
 
-const DEFAULT_SCOPE = "shared-secret";
-const ROUTE = "library";
+const ATTEMPT_OPTIONS = ["scope", "account", "signal"];
 
 /**
  * Limits failed authentication. By default, 10 failures in a minute lock a client for five minutes.
@@ -86,44 +86,41 @@ export function createAuthLimiter(options: AuthLimiterOptions = {}): AuthLimiter
 /** The limiter, on memory or on `shared` state. With that, some answers are promises. */
 export function buildAuthLimiter(options: AuthLimiterOptions, shared?: SharedState, name?: string) {
   rejectUnknownOptions(options, AUTH_LIMITER_OPTIONS);
-  const guard = new Guard({ ...guardOptionsFrom(options), shared, name });
-  const usualScope = guard.scope(DEFAULT_SCOPE);
-  const scopeOf = (scope: ScopeName | undefined) =>
-    scope === undefined ? usualScope : guard.scope(checkText(scope, "the scope"));
+  const settings = settingsFrom(options);
+  const { maxKeys } = settings;
+  const guard = new Guard({
+    policyOf: libraryRules(settings),
+    clock: options.clock,
+    maxKeys,
+    shared,
+    prefix: prefixOf(name),
+  });
+  const scopeOf = (scope: ScopeName = SECRET) => checkText(scope, "the scope");
   const clientOf = (key: string) => clientFromKey(checkText(key));
-  const recordByClaims = (scope: Scope, key: string, address: Address | undefined) =>
-    andThen(guard.store.fail(scope.claimsOf(clientFromKey(key, address))), nothing);
-  // The client that was locked last is likely to be still hammering, so its address is not parsed again.
-  let lastLocked: { key: string; address: Address | undefined } = { key: "", address: undefined };
+  const attemptOf = (key: string, { scope, account, signal }: AttemptOptions): Attempt => ({
+    scope: scopeOf(scope),
+    client: clientOf(key),
+    route: "library",
+    subject: account === undefined ? undefined : textKey(account),
+    account: account === undefined ? undefined : accountNamed(account),
+    keepsFailures: account === undefined,
+    departure: departureOnAbort(signal),
+  });
 
   return {
-    check: (key: string, scope?: ScopeName) => andThen(guard.check(scopeOf(scope).claimsOf(clientOf(key))), plain),
-    recordFailure(key: string, scopeName?: ScopeName) {
-      const scope = scopeOf(scopeName);
-      const address = key === lastLocked.key ? lastLocked.address : parseAddress(checkText(key));
-      // A remote IPv4 address has one claim, on its own count. Not building that claim saves a quarter of the time.
-      if (shared || !address || !isIPv4(address) || isLoopback(address)) return recordByClaims(scope, key, address);
-      guard.memory.schedulePrune();
-      if (scope.own.fail(address, guard.clock.now())) lastLocked = { key, address };
-    },
+    check: (key: string, scope?: ScopeName) => andThen(guard.check(attemptOf(key, { scope })), plain),
+    recordFailure: (key: string, scope?: ScopeName) => guard.recordFailure(attemptOf(key, { scope })),
     reset: (key: string, scope?: ScopeName) => resetClient(guard, scopeOf(scope), clientOf(key)),
     resetAccount: (account: string, scope?: ScopeName) =>
-      resetAccount(guard, scopeOf(scope), checkText(account, "the account")),
-    async attempt(key: string, verify: Verifier, given: ScopeName | AttemptOptions = {}) {
-      const options: AttemptOptions = typeof given === "string" ? { scope: given } : given;
-      rejectUnknownOptions(options, ["scope", "account", "signal"]);
-      const account = options.account ?? undefined;
-      checkText(account ?? "", "the account");
-      const attempt = {
-        scope: scopeOf(options.scope).name,
-        client: clientOf(key),
-        route: ROUTE,
-        subject: account === undefined ? undefined : textKey(account),
-        account: account === undefined ? undefined : accountNamed(account),
-        keepsFailures: account === undefined,
-        departure: departureOnAbort(options.signal),
-      };
-      return andThen(guard.attempt(attempt, verify), plain);
-    },
+      resetAccount(guard, settings, scopeOf(scope), checkText(account, "the account")),
+    attempt: async (key: string, verify: Verifier, given?: ScopeName | AttemptOptions) =>
+      andThen(guard.attempt(attemptOf(key, optionsOf(given)), verify), plain),
   };
+}
+
+function optionsOf(given: ScopeName | AttemptOptions | undefined): AttemptOptions {
+  if (given === undefined || typeof given === "string") return { scope: given };
+  rejectUnknownOptions(given, ATTEMPT_OPTIONS);
+  const { scope, account = null, signal } = given;
+  return { scope, account: account === null ? undefined : checkText(account, "the account"), signal };
 }

@@ -2,7 +2,7 @@ import { andThen, type Eventually, settled } from "../common/eventually.ts";
 import { shortDigest } from "../guard/account.ts";
 import type { Guard } from "../guard/guard.ts";
 import { Selection } from "../guard/selection.ts";
-import { formatAddress, networkOf } from "../identity/address.ts";
+import { formatAddress, networkOf, parseAddress } from "../identity/address.ts";
 import type { Client } from "../identity/client.ts";
 import type { Budget, BudgetNumbers } from "../limits/budget.ts";
 import type { Spending } from "../limits/decision.ts";
@@ -10,7 +10,7 @@ import { type Key, textKey } from "../limits/key.ts";
 import { wholeSeconds } from "../wire/errors.ts";
 import { type HttpAnswer, limitFailure, writeFailure } from "../wire/http.ts";
 import type { Clients } from "./clients.ts";
-import type { CoreMiddleware, Decision } from "./middleware.ts";
+import type { CoreMiddleware, RequestDecision } from "./middleware.ts";
 import { budgetNumbersFrom, checkCost, checkFunction, rejectUnknownOptions } from "./options.ts";
 import { everywhere } from "./reset.ts";
 import { isExactText, textOf } from "./text.ts";
@@ -24,13 +24,15 @@ interface NamedLimit {
   readonly budget: Budget;
   keyOf(client: Client, given: string | undefined): Key;
   answerTo(retryAfterMs: number): HttpAnswer;
-  eventOf(about: { key: string; address: string; retryAfterMs: number }): WardenEvent;
+  eventOf(about: { key: string; address: string; retryAfterMs: number }, given: string | undefined): WardenEvent;
 }
 
 /** Turns a warden's budgets into middleware. An IPv6 /64 is one client here. */
 export class Limits<Request> {
   readonly #guard: Guard;
   readonly #clients: Clients<Request>;
+  /** Those of `limit`, by name. */
+  readonly #budgets = new Map<string, Budget>();
   readonly #onEvent: ((event: WardenEvent) => void) | undefined;
 
   constructor(guard: Guard, clients: Clients<Request>, onEvent: ((event: WardenEvent) => void) | undefined) {
@@ -47,9 +49,10 @@ export class Limits<Request> {
     if (cost !== undefined && typeof cost !== "function") checkCost(cost);
     const limit: NamedLimit = {
       budget: this.#budget(name, budgetNumbersFrom(options)),
-      keyOf: (client, given) => (given === undefined ? networkOf(client.address) : this.#keyOfText(given)),
+      keyOf: (client, given) => (given === undefined ? networkOf(client.address) : this.#guard.privateKey(given)),
       answerTo: limitFailure,
-      eventOf: (about) => ({ type: "limit-refusal", name, ...about }),
+      // The key as it was given, which `resetKey` takes. A table may have only its digest.
+      eventOf: (about, given) => ({ type: "limit-refusal", name, ...about, key: given ?? about.key }),
     };
     return this.#middleware(name, limit, options);
   }
@@ -66,31 +69,33 @@ export class Limits<Request> {
 
   /** Gives a client back every budget that is counted by its address. */
   reset({ address }: Client): Eventually<void> {
-    const { store, budgets } = this.#guard;
+    const { inspector } = this.#guard;
     const network = networkOf(address);
     const callers = new Selection({ client: formatAddress(network) });
-    const cleared = [...budgets.values()].flatMap((budget) => [
-      store.inspection.clear(budget, network),
-      store.inspection.clear(budget, callers),
+    const cleared = inspector.budgets.flatMap((budget) => [
+      inspector.clear(budget, network),
+      inspector.clear(budget, callers),
     ]);
     return everywhere(...cleared);
   }
 
   resetKey(name: string, key: unknown): Eventually<void> {
-    const budget = this.#guard.budgets.get(`limit:${name}`);
+    const budget = this.#budgets.get(name);
     if (!budget) throw new TypeError(`this warden has no limit named ${JSON.stringify(name)}`);
     if (!isExactText(key)) throw new TypeError("resetKey takes the key as text or a number");
-    return everywhere(this.#guard.store.inspection.clear(budget, this.#keyOfText(String(key))));
-  }
-
-  /** A key is often an API key or a mail address, and Redis must hold neither. */
-  #keyOfText(text: string): Key {
-    return textKey(this.#guard.store === this.#guard.memory ? text : shortDigest(text));
+    const { inspector } = this.#guard;
+    // A request that has no key is counted under its address, and its event gives that as the key.
+    const address = parseAddress(String(key));
+    return everywhere(
+      inspector.clear(budget, this.#guard.privateKey(String(key))),
+      address && inspector.clear(budget, networkOf(address)),
+    );
   }
 
   #budget(name: string, numbers: BudgetNumbers): Budget {
     const budget = this.#guard.budget(`limit:${name}`, numbers);
     const { maxRequests, windowMs } = budget.rule;
+    this.#budgets.set(name, budget);
     if (maxRequests === numbers.maxRequests && windowMs === numbers.windowMs) return budget;
     throw new TypeError(`this warden already has a limit named ${JSON.stringify(name)}, with other numbers`);
   }
@@ -131,19 +136,21 @@ export class Limits<Request> {
 
   #spend(limit: NamedLimit, client: Client, given: string | undefined, cost: number): Eventually<Spending> {
     const key = limit.keyOf(client, given);
-    const spent = this.#guard.store.spend(limit.budget, key, cost);
+    const spent = this.#guard.spend(limit.budget, key, cost);
     const onEvent = this.#onEvent;
     if (!onEvent) return spent;
     return andThen(spent, (decision) => {
       if (decision.allowed) return decision;
       const address = client.name ?? formatAddress(client.address);
-      onEvent(limit.eventOf({ key: key.text ?? formatAddress(key), address, retryAfterMs: decision.retryAfterMs }));
+      onEvent(
+        limit.eventOf({ key: key.text ?? formatAddress(key), address, retryAfterMs: decision.retryAfterMs }, given),
+      );
       return decision;
     });
   }
 }
 
-function deciderFor(name: string, { budget: { rule }, answerTo }: NamedLimit): (spent: Spending) => Decision {
+function deciderFor(name: string, { budget: { rule }, answerTo }: NamedLimit): (spent: Spending) => RequestDecision {
   // A header's quoted string holds only printable ASCII.
   const label = `"${name.toWellFormed().replace(/[^ -~]|["\\%]/gu, encodeURIComponent)}"`;
   const policy = `${label};q=${rule.maxRequests};w=${wholeSeconds(rule.windowMs)}`;

@@ -3,15 +3,18 @@
 import { neverThrowing } from "../common/callbacks.ts";
 import { type Clock, systemClock } from "../common/clock.ts";
 import { andThen } from "../common/eventually.ts";
-import { Budget, type BudgetNumbers } from "../limits/budget.ts";
+import { clientRule } from "../guard/common-rules.ts";
+import { Guard } from "../guard/guard.ts";
+import type { Rule } from "../guard/rule.ts";
+import { namedClient } from "../identity/client.ts";
+import type { BudgetNumbers } from "../limits/budget.ts";
 import { Cooldown, type CooldownOptions, type Scheduled } from "../limits/cooldown.ts";
 import type { BudgetDecision, LockoutDecision } from "../limits/decision.ts";
 import { departureOnAbort } from "../limits/departure.ts";
 import { textKey } from "../limits/key.ts";
-import { Lockout, type LockoutNumbers } from "../limits/lockout.ts";
-import { MemoryStore } from "../limits/memory-store.ts";
+import type { LockoutNumbers } from "../limits/lockout.ts";
 import type { SharedState } from "../limits/shared-state.ts";
-import { type Outcome, type Verifier, verifyInSlot } from "../limits/verify.ts";
+import type { Outcome, Verifier } from "../limits/verify.ts";
 import {
   budgetNumbersFrom,
   checkCost,
@@ -23,7 +26,7 @@ import {
   type TableOptions,
 } from "./options.ts";
 import { everywhere } from "./reset.ts";
-import { nothing, plain, plainSpending } from "./results.ts";
+import { plain, plainSpending } from "./results.ts";
 
 export interface LockoutOptions extends LockoutNumbers, TableOptions {}
 export interface BudgetOptions extends BudgetNumbers, TableOptions {}
@@ -101,8 +104,6 @@ interface Sharing {
   readonly name: string;
 }
 
-const keyOf = (key: string) => textKey(checkText(key));
-
 /**
  * `maxAttempts` failures within `windowMs` lock a key for `lockoutMs`.
  *
@@ -147,52 +148,47 @@ export function createCooldown(
   });
 }
 
-function storesFor({ clock = systemClock }: TableOptions, sharing: Sharing | undefined) {
-  const memory = new MemoryStore(clock);
-  return { memory, store: sharing?.state.storeFor(memory) ?? memory };
-}
-
 export function buildLockout(options: LockoutOptions, sharing?: Sharing) {
   rejectUnknownOptions(options, ["maxAttempts", "windowMs", "lockoutMs", "maxKeys", "clock"]);
-  const { memory, store } = storesFor(options, sharing);
-  const lockout = memory.register(
-    new Lockout({
-      name: `lockout:${sharing?.name}`,
-      maxAttempts: checkNumber("maxAttempts", options.maxAttempts, LARGEST_COUNT),
-      windowMs: checkNumber("windowMs", options.windowMs),
-      lockoutMs: checkNumber("lockoutMs", options.lockoutMs),
-      maxKeys: maxKeysFrom(options),
-      countsSubjectOnce: false,
-      clearsOnSuccess: true,
-    }),
-  );
-  const claimsOf = (key: string) => [{ lockout, key: keyOf(key), subject: undefined, enforced: true }];
+  const numbers = {
+    maxAttempts: checkNumber("maxAttempts", options.maxAttempts, LARGEST_COUNT),
+    windowMs: checkNumber("windowMs", options.windowMs),
+    lockoutMs: checkNumber("lockoutMs", options.lockoutMs),
+  };
+  const guard = guardFor(options, sharing, [{ ...clientRule(numbers), kind: `${sharing?.name}` }]);
+  const attemptOf = (key: string, signal?: AbortSignal) => ({
+    scope: "lockout",
+    client: namedClient(checkText(key)),
+    route: "library",
+    departure: departureOnAbort(signal),
+  });
   return {
-    check: (key: string) => andThen(store.check(claimsOf(key)), plain),
-    recordFailure: (key: string) => andThen(store.fail(claimsOf(key)), nothing),
-    reset: (key: string) => everywhere(store.inspection.clear(lockout, keyOf(key))),
+    check: (key: string) => andThen(guard.check(attemptOf(key)), plain),
+    recordFailure: (key: string) => guard.recordFailure(attemptOf(key)),
+    reset: (key: string) => everywhere(guard.inspector.clearOwn("lockout", attemptOf(key).client)),
     async attempt(key: string, verify: Verifier, options: { readonly signal?: AbortSignal } = {}): Promise<Outcome> {
       rejectUnknownOptions(options, ["signal"]);
-      const claims = claimsOf(key);
-      const departure = departureOnAbort(options.signal);
-      const slot = await store.takeSlot(claims, departure);
-      return slot.allowed ? verifyInSlot(slot, verify, memory.clock, departure) : plain(slot);
+      return andThen(guard.attempt(attemptOf(key, options.signal), verify), plain);
     },
   };
 }
 
 export function buildBudget(options: BudgetOptions, sharing?: Sharing) {
   rejectUnknownOptions(options, ["maxRequests", "windowMs", "maxKeys", "clock"]);
-  const { memory, store } = storesFor(options, sharing);
-  const budget = memory.register(
-    new Budget({
-      name: `budget:${sharing?.name}`,
-      ...budgetNumbersFrom(options),
-      maxKeys: maxKeysFrom(options),
-    }),
-  );
+  const guard = guardFor(options, sharing, []);
+  const budget = guard.budget(`budget:${sharing?.name}`, budgetNumbersFrom(options));
   return {
-    spend: (key: string, cost = 1) => andThen(store.spend(budget, keyOf(key), checkCost(cost)), plainSpending),
-    reset: (key: string) => everywhere(store.inspection.clear(budget, keyOf(key))),
+    spend: (key: string, cost = 1) =>
+      andThen(guard.spend(budget, textKey(checkText(key)), checkCost(cost)), plainSpending),
+    reset: (key: string) => everywhere(guard.inspector.clear(budget, textKey(checkText(key)))),
   };
+}
+
+function guardFor(options: TableOptions, sharing: Sharing | undefined, rules: readonly Rule[]): Guard {
+  return new Guard({
+    policyOf: () => ({ rules }),
+    clock: options.clock,
+    maxKeys: maxKeysFrom(options),
+    shared: sharing?.state,
+  });
 }

@@ -10,21 +10,21 @@ export interface Quota {
   readonly state: string;
 }
 
-export interface Refused {
+export interface RefusedRequest {
   readonly refusal: Refusal;
   /** What is sent unless the app has an `onRefusal`. */
   readonly answer: HttpAnswer;
   readonly quota?: Quota;
 }
 
-export type Decision = Refused | { readonly refusal?: undefined; readonly quota?: Quota };
+export type RequestDecision = RefusedRequest | { readonly refusal?: undefined; readonly quota?: Quota };
 
 /** Middleware that knows no framework. `request` is the framework's own, for the app's callbacks. */
 export type CoreMiddleware<Request> = (
   request: Request,
   head: Head,
   departure: Departure | undefined,
-) => Eventually<Decision>;
+) => Eventually<RequestDecision>;
 
 /** Calls exactly one of the two callbacks: at once if it can, so that most requests cost no promise. */
 export function runMiddleware<Request>(
@@ -32,10 +32,10 @@ export function runMiddleware<Request>(
   request: Request,
   head: Head,
   departure: Departure,
-  onDecision: (decision: Decision) => void,
+  onDecision: (decision: RequestDecision) => void,
   onError: (error: Error) => void,
 ): void {
-  let decision: Eventually<Decision>;
+  let decision: Eventually<RequestDecision>;
   try {
     decision = middleware(request, head, departure);
   } catch (error) {

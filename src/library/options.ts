@@ -1,5 +1,4 @@
 import type { Clock } from "../common/clock.ts";
-import type { GuardOptions } from "../guard/guard.ts";
 import {
   ACCOUNT_LIMIT,
   type AuthRateLimit,
@@ -13,6 +12,7 @@ import type { BudgetNumbers } from "../limits/budget.ts";
 import type { LockoutNumbers } from "../limits/lockout.ts";
 import type { SharedState } from "../limits/shared-state.ts";
 import { LARGEST_CAPACITY } from "../limits/table.ts";
+import type { LibrarySettings } from "./rules.ts";
 
 export interface TableOptions {
   /** The cap on each table. Default: 100,000. */
@@ -49,7 +49,7 @@ export function maxKeysFrom({ maxKeys = MAX_KEYS }: TableOptions): number {
   return checkNumber("maxKeys", maxKeys, LARGEST_CAPACITY);
 }
 
-export function guardOptionsFrom(options: AuthLimiterOptions) {
+export function settingsFrom(options: AuthLimiterOptions, namedOrigins: readonly string[] = []): LibrarySettings {
   // Unlike a gateway, a server that we know nothing about may have a proxy on loopback that makes everyone look local.
   const { exemptLoopback = false, accountLimit = {}, clock } = options;
   if (typeof exemptLoopback !== "boolean") throw new TypeError("exemptLoopback must be true or false");
@@ -61,8 +61,8 @@ export function guardOptionsFrom(options: AuthLimiterOptions) {
     webhookLimit: lockoutNumbersFrom(options, WEBHOOK_LIMIT),
     accountLimit: lockoutNumbersFrom(accountLimit, ACCOUNT_LIMIT, "accountLimit."),
     maxKeys: maxKeysFrom(options),
-    clock,
-  } satisfies GuardOptions;
+    namedOrigins: new Set(namedOrigins),
+  };
 }
 
 function lockoutNumbersFrom(given: Partial<LockoutNumbers>, defaults: LockoutNumbers, path = ""): LockoutNumbers {

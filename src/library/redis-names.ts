@@ -16,3 +16,8 @@ export function nameInUse(kind: Kind, name: string | undefined): string {
   const which = name === undefined ? "without a name" : `named ${JSON.stringify(name)}`;
   return `another ${kind} ${which} uses this Redis, and the two would count together; give each a name of its own, such as name: "otp"`;
 }
+
+/** Starts the names of a named warden's or auth limiter's tables. */
+export function prefixOf(name: string | undefined): string {
+  return name === undefined ? "" : `named:${encodeURIComponent(name)}:`;
+}

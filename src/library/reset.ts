@@ -2,37 +2,43 @@
 import { andThen, type Eventually } from "../common/eventually.ts";
 import { accountNamed, guesserOf } from "../guard/account.ts";
 import type { Guard } from "../guard/guard.ts";
-import { ACCOUNT_CLIENT_KINDS } from "../guard/rule.ts";
-import type { Scope } from "../guard/scope.ts";
+import type { ScopeName } from "../guard/policy.ts";
 import { Selection } from "../guard/selection.ts";
 import type { Client } from "../identity/client.ts";
 import type { Cleared } from "../limits/inspection.ts";
-import { textKey } from "../limits/key.ts";
+import { type Key, textKey } from "../limits/key.ts";
+import { knownClients, type LibrarySettings } from "./rules.ts";
+
+/** The rules whose keys are `account@client`. */
+const BY_ACCOUNT_AND_CLIENT = ["account-client", "account-cross-origin"];
 
 /** Lifts all that stands on a client in one scope. Its group keeps its count, and loses only a lock. */
-export function resetClient({ store: { inspection } }: Guard, scope: Scope, client: Client): Eventually<void> {
-  const key = scope.keyOf(client);
+export function resetClient({ inspector }: Guard, scope: ScopeName, client: Client): Eventually<void> {
+  const [own, group] = [inspector.keyIn(scope, "client", client) as Key, inspector.keyIn(scope, "group", client)];
   const atAnyAccount = new Selection({ client: guesserOf(client) });
-  const group = scope.claimsOf(client).find(({ lockout }) => lockout.rule.kind === "group");
   return everywhere(
-    inspection.clear(scope.own, key),
-    inspection.clear(scope.lockout("cross-origin"), key),
-    ...ACCOUNT_CLIENT_KINDS.map((kind) => inspection.clear(scope.lockout(kind), atAnyAccount)),
+    ...["client", "cross-origin"].map((kind) => inspector.clearIn(scope, kind, own)),
+    ...BY_ACCOUNT_AND_CLIENT.map((kind) => inspector.clearIn(scope, kind, atAnyAccount)),
     group &&
-      andThen(inspection.stateOf(group.lockout, group.key), ({ waitMs }) =>
-        waitMs > 0 ? inspection.clear(group.lockout, group.key) : undefined,
+      andThen(inspector.stateIn(scope, "group", group), ({ waitMs }) =>
+        waitMs > 0 ? inspector.clearIn(scope, "group", group) : undefined,
       ),
   );
 }
 
 /** Lifts all that stands on an account in one scope, and forgets who has logged in to it, in any spelling. */
-export function resetAccount({ store: { inspection } }: Guard, scope: Scope, text: string): Eventually<void> {
+export function resetAccount(
+  guard: Guard,
+  settings: LibrarySettings,
+  scope: ScopeName,
+  text: string,
+): Eventually<void> {
+  const { inspector } = guard;
   const { folded } = accountNamed(text);
-  const byAnyClient = new Selection({ owner: folded });
   return everywhere(
-    inspection.clear(scope.lockout("account"), textKey(folded)),
-    ...ACCOUNT_CLIENT_KINDS.map((kind) => inspection.clear(scope.lockout(kind), byAnyClient)),
-    inspection.clear(scope.known, textKey(folded)),
+    inspector.clearIn(scope, "account", textKey(folded)),
+    ...BY_ACCOUNT_AND_CLIENT.map((kind) => inspector.clearIn(scope, kind, new Selection({ owner: folded }))),
+    inspector.clear(guard.knownSet(knownClients(scope, settings)), textKey(folded)),
   );
 }
 

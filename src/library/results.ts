@@ -17,5 +17,3 @@ export function plain<D extends LockoutDecision | Outcome>(decision: D): D {
 export function plainSpending({ allowed, remaining, closesInMs }: Spending): BudgetDecision {
   return allowed ? { allowed, remaining } : { allowed, reason: "exhausted", retryAfterMs: closesInMs };
 }
-
-export function nothing(): void {}

@@ -2,9 +2,10 @@ import { neverThrowing } from "../common/callbacks.ts";
 import { Guard } from "../guard/guard.ts";
 import { type Client, clientFromKey, hasAddress, isLocalProgram, NOT_LOCAL } from "../identity/client.ts";
 import { normalizeOrigin } from "../identity/origin.ts";
+import { CheckIds } from "./check-ids.ts";
+import { Checks, LOGIN, WEBHOOK } from "./checks.ts";
 import { type ClientOptions, Clients, UNKNOWN } from "./clients.ts";
 import { Limits } from "./limits.ts";
-import { LOGIN, Logins, WEBHOOK } from "./logins.ts";
 import type { CoreMiddleware } from "./middleware.ts";
 import {
   AUTH_LIMITER_OPTIONS,
@@ -12,11 +13,12 @@ import {
   checkName,
   checkRedis,
   checkText,
-  guardOptionsFrom,
   rejectUnknownOptions,
+  settingsFrom,
 } from "./options.ts";
-import { nameInUse, reserveName } from "./redis-names.ts";
+import { nameInUse, prefixOf, reserveName } from "./redis-names.ts";
 import { resetAccount, resetClient } from "./reset.ts";
+import { type LibrarySettings, libraryRules } from "./rules.ts";
 import { isExactText } from "./text.ts";
 import type { CommonOptions, Warden, WardenEvent } from "./warden-types.ts";
 
@@ -24,6 +26,7 @@ const OPTIONS = [
   ...AUTH_LIMITER_OPTIONS,
   ...["name", "trustedProxies", "clientAddress", "allowedOrigins", "redis", "onEvent", "onRefusal"],
 ];
+const SCOPES = [LOGIN.scope, WEBHOOK.scope];
 
 type Options<Request> = Omit<CommonOptions<Request>, "clientAddress"> &
   ClientOptions<Request> & { readonly onRefusal?: unknown };
@@ -32,8 +35,9 @@ type Options<Request> = Omit<CommonOptions<Request>, "clientAddress"> &
 export class WardenCore<Request> {
   readonly guard: Guard;
   readonly clients: Clients<Request>;
-  readonly logins: Logins<Request>;
+  readonly checks: Checks<Request>;
   readonly limits: Limits<Request>;
+  readonly #settings: LibrarySettings;
 
   constructor(options: Options<Request>) {
     rejectUnknownOptions(options, OPTIONS);
@@ -42,13 +46,22 @@ export class WardenCore<Request> {
     const name = options.name === undefined ? undefined : checkName(options.name);
     const redis = options.redis === undefined ? undefined : checkRedis(options.redis);
     const onEvent = options.onEvent === undefined ? undefined : neverThrowing("onEvent", options.onEvent);
-    const settings = guardOptionsFrom(options);
+    const settings = settingsFrom(options, originsFrom(allowedOrigins));
+    const prefix = prefixOf(name);
+    this.#settings = settings;
     this.clients = new Clients(options);
-    this.guard = new Guard({ ...settings, shared: redis, name });
-    this.guard.configure(settings.rateLimit, originsFrom(allowedOrigins));
+    this.guard = new Guard({
+      policyOf: libraryRules(settings),
+      clock: options.clock,
+      maxKeys: settings.maxKeys,
+      shared: redis,
+      prefix,
+      // An auth limiter without a name has the lockouts with no prefix, and counts apart from a warden in memory too.
+      lockoutPrefix: prefix || "warden:",
+    });
     // The guard's other events come only from a gateway.
     if (onEvent) this.guard.reporter.listen((event) => onEvent(event as WardenEvent));
-    this.logins = new Logins(this.guard, this.clients);
+    this.checks = new Checks(this.guard, this.clients, settings, new CheckIds(redis !== undefined));
     this.limits = new Limits(this.guard, this.clients, onEvent);
     // Two wardens count apart in memory, so they must not count together in Redis.
     if (redis && !reserveName(redis, "warden", name)) throw new TypeError(nameInUse("warden", name));
@@ -57,8 +70,8 @@ export class WardenCore<Request> {
   /** The public warden, with each middleware wrapped as one framework needs it. */
   adapt<Middleware>(wrap: (middleware: CoreMiddleware<Request>) => Middleware): Warden<Request, Middleware> {
     return {
-      login: (check) => wrap(this.logins.middleware(LOGIN, check)),
-      webhook: (check) => wrap(this.logins.middleware(WEBHOOK, check)),
+      login: (check) => wrap(this.checks.middleware(LOGIN, check)),
+      webhook: (check) => wrap(this.checks.middleware(WEBHOOK, check)),
       limit: (name, options) => wrap(this.limits.limit(name, options)),
       write: (name, options) => wrap(this.limits.write(name, options)),
       reset: (address) => this.#reset(address),
@@ -67,20 +80,16 @@ export class WardenCore<Request> {
     };
   }
 
-  get #scopes() {
-    return [LOGIN, WEBHOOK].map(({ scope }) => this.guard.scope(scope));
-  }
-
   async #reset(address: string): Promise<void> {
     const client = clientToReset(address);
     const clients = isLocalProgram(client) ? [client, clientFromKey(NOT_LOCAL)] : [client];
-    const locks = this.#scopes.flatMap((scope) => clients.map((each) => resetClient(this.guard, scope, each)));
+    const locks = SCOPES.flatMap((scope) => clients.map((each) => resetClient(this.guard, scope, each)));
     await Promise.all([...locks, (hasAddress(client) || client.name === UNKNOWN) && this.limits.reset(client)]);
   }
 
   async #resetAccount(account: unknown): Promise<void> {
     if (!isExactText(account)) throw new TypeError("resetAccount takes the account as text or a number");
-    await Promise.all(this.#scopes.map((scope) => resetAccount(this.guard, scope, String(account))));
+    await Promise.all(SCOPES.map((scope) => resetAccount(this.guard, this.#settings, scope, String(account))));
   }
 }
 

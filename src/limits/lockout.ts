@@ -1,3 +1,4 @@
+import type { Clock } from "../common/clock.ts";
 import { FailureLog, tagOf } from "./failure-log.ts";
 import { InFlight } from "./in-flight.ts";
 import type { Key, KeySelector, KeySet } from "./key.ts";
@@ -19,9 +20,9 @@ export interface LockoutRule extends LockoutNumbers {
   /** The cap on counting keys and, apart from them, on locks. */
   readonly maxKeys: number;
   /** Whether failures about one subject count as one. */
-  readonly countsSubjectOnce: boolean;
+  readonly countsSubjectOnce?: boolean;
   /** Whether a success clears failures: all of them with `countsSubjectOnce`, else those about the same subject. */
-  readonly clearsOnSuccess: boolean;
+  readonly clearsOnSuccess?: boolean;
 }
 
 export type ReleaseCause = "expired" | "evicted" | "unlocked";
@@ -59,10 +60,10 @@ export class Lockout<Rule extends LockoutRule = LockoutRule> {
     return row !== NO_ROW && locks.timeAt(row) > now;
   }
 
-  /** How long the key's lock still stands, or 0. */
-  waitMs(key: Key, now: number): number {
+  /** How long the key's lock still stands, or 0. Most keys have none, and need no reading of the clock. */
+  waitMs(key: Key, clock: Pick<Clock, "now">): number {
     const row = this.#locks.size === 0 ? NO_ROW : this.#locks.find(key);
-    return row === NO_ROW ? 0 : this.#waitAt(row, now);
+    return row === NO_ROW ? 0 : this.#waitAt(row, clock.now());
   }
 
   remaining(key: Key, now: number): number {
@@ -73,7 +74,7 @@ export class Lockout<Rule extends LockoutRule = LockoutRule> {
   fail(key: Key, now: number, subject?: Key): boolean {
     if (this.isLocked(key, now)) return false;
     const rule = this.#rule;
-    const replace = rule.countsSubjectOnce && subject !== undefined;
+    const replace = rule.countsSubjectOnce === true && subject !== undefined;
     if (this.#failures.add(key, now, now - rule.windowMs, tagOf(subject), replace) < rule.maxAttempts) return false;
     this.lock(key, now, rule.lockoutMs);
     return true;
@@ -141,7 +142,11 @@ export class Lockout<Rule extends LockoutRule = LockoutRule> {
   }
 
   stateOf(key: Key, now: number): KeyState {
-    return { key, used: this.#failures.count(key, now - this.#rule.windowMs), waitMs: this.waitMs(key, now) };
+    return {
+      key,
+      used: this.#failures.count(key, now - this.#rule.windowMs),
+      waitMs: this.waitMs(key, { now: () => now }),
+    };
   }
 
   listLocks(page: Paging, now: number, only?: KeySet): Listing {

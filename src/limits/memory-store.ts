@@ -4,16 +4,16 @@ import type { Budget } from "./budget.ts";
 import { type Allowed, BUSY, type Spending } from "./decision.ts";
 import type { Departure } from "./departure.ts";
 import { inspectMemory } from "./inspection.ts";
-import type { Key } from "./key.ts";
-import type { KnownAs } from "./known-clients.ts";
+import { type Key, textKey } from "./key.ts";
+import { isKnown, type KnownAs } from "./known-set.ts";
 import type { Lockout, LockoutNumbers } from "./lockout.ts";
-import type { Claim, Limit, Locked, Refusal, Slot, Store, Verdict } from "./store.ts";
+import type { Claim, Limit, Locked, NoSlot, Slot, Store, Verdict } from "./store.ts";
 
 const MAX_WAITING_PER_KEY = 256;
 const PRUNE_INTERVAL_MS = 10_000;
 const NO_CLAIMS: readonly never[] = [];
 
-/** The counts of this process. It decides on all of an attempt's claims together, by one reading of the clock. */
+/** The counts of this process. It decides on all of an attempt's claims together. */
 export class MemoryStore implements Store {
   readonly clock: Clock;
   readonly inspection: ReturnType<typeof inspectMemory>;
@@ -39,11 +39,11 @@ export class MemoryStore implements Store {
     return this.#limits.filter(({ rule }) => rule.name === name);
   }
 
-  /** The longest lock that stands on any of the claims. */
-  longestLock<C extends Claim>(claims: readonly C[], now = this.clock.now()): Locked<C> | undefined {
+  knownLock<C extends Claim>(claims: readonly C[]): Locked<C> | undefined {
     let longest: Locked<C> | undefined;
-    for (const claim of claims) {
-      const retryAfterMs = claim.enforced ? claim.lockout.waitMs(claim.key, now) : 0;
+    for (let i = 0; i < claims.length; i++) {
+      const claim = claims[i]!;
+      const retryAfterMs = claim.enforced ? claim.lockout.waitMs(claim.key, this.clock) : 0;
       if (retryAfterMs > (longest?.retryAfterMs ?? 0))
         longest = { allowed: false, reason: "locked", retryAfterMs, claim };
     }
@@ -51,9 +51,10 @@ export class MemoryStore implements Store {
   }
 
   check<C extends Claim>(claims: readonly C[]): Allowed | Locked<C> {
-    const now = this.clock.now();
     const own = claims[0];
-    return this.longestLock(claims, now) ?? { allowed: true, remaining: own ? own.lockout.remaining(own.key, now) : 0 };
+    return (
+      this.knownLock(claims) ?? { allowed: true, remaining: own ? own.lockout.remaining(own.key, this.clock.now()) : 0 }
+    );
   }
 
   fail<C extends Claim>(claims: readonly C[]): readonly C[] {
@@ -72,8 +73,8 @@ export class MemoryStore implements Store {
     return locked;
   }
 
-  takeSlot<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Slot<C> | Refusal<C>> {
-    const lock = this.longestLock(claims);
+  takeSlot<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Slot<C> | NoSlot<C>> {
+    const lock = this.knownLock(claims);
     if (lock) return lock;
     for (const claim of claims) if (this.#hasNoSlotLeft(claim)) return this.#waitForSlot(claim, claims, departure);
 
@@ -94,15 +95,15 @@ export class MemoryStore implements Store {
     return budget.spend(key, this.clock.now(), cost);
   }
 
-  remember(knownAs: KnownAs, lifeMs?: number): boolean {
-    const isNew = !this.knows(knownAs);
+  remember(knownAs: KnownAs, lifeMs = knownAs.known.rule.lifeMs): boolean {
+    const isNew = !isKnown(knownAs);
     this.schedulePrune();
-    knownAs.known.add(knownAs, this.clock.now(), lifeMs);
+    knownAs.known.set(knownAs, lifeMs);
     return isNew;
   }
 
-  knows(knownAs: KnownAs): boolean {
-    return knownAs.known.lifeLeftMs(knownAs, this.clock.now()) > 0;
+  privateKey(text: string): Key {
+    return textKey(text);
   }
 
   configure(lockout: Lockout, numbers: LockoutNumbers): Key[] {
@@ -122,14 +123,10 @@ export class MemoryStore implements Store {
     return taken > 0 && taken >= lockout.remaining(key, this.clock.now());
   }
 
-  #waitForSlot<C extends Claim>(
-    full: C,
-    claims: readonly C[],
-    departure?: Departure,
-  ): Eventually<Slot<C> | Refusal<C>> {
+  #waitForSlot<C extends Claim>(full: C, claims: readonly C[], departure?: Departure): Eventually<Slot<C> | NoSlot<C>> {
     const { slots } = full.lockout;
     if (slots.waiting(full.key) >= MAX_WAITING_PER_KEY || departure?.hasLeft) return BUSY;
-    const isReady = () => !this.#hasNoSlotLeft(full) || this.longestLock(claims) !== undefined;
+    const isReady = () => !this.#hasNoSlotLeft(full) || this.knownLock(claims) !== undefined;
     return slots.wait(full.key, { isReady, proceed: () => this.takeSlot(claims, departure) }, departure, BUSY);
   }
 

@@ -20,7 +20,7 @@ export interface SharedEntries {
 export interface Fleet extends SharedState {
   readonly isAvailable: boolean;
   readonly entries: SharedEntries;
-  /** Takes over what an earlier release stored: now, or when Redis is back. */
-  upgrade(memory: MemoryStore): Promise<void>;
+  /** Takes over what the gateways of an earlier release stored: now, or when Redis is back. */
+  upgradeGateway(): Promise<void>;
   close(): Promise<void>;
 }

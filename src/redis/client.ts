@@ -3,7 +3,7 @@ import { Budget } from "../limits/budget.ts";
 import { type Answers, Batch, type BatchClaim, type Counted, type Operation } from "./batch.ts";
 import { namespaceOf, tableKeys } from "./keys.ts";
 import { Link, type LinkOptions, type Listener } from "./link.ts";
-import { BUDGETS, LISTING, LOCKOUTS, type Script, UPGRADE } from "./scripts/index.ts";
+import { BUDGETS, FROM_0_1, LISTING, LOCKOUTS, type Script } from "./scripts/index.ts";
 
 /** Keeps one script short enough that Redis serves others in between. */
 const LARGEST_BATCH = 256;
@@ -97,8 +97,12 @@ export class RedisClient {
   #upgrade({ rule: { name } }: Counted): void {
     if (this.#upgraded.has(name)) return;
     this.#upgraded.add(name);
-    const keys = [...tableKeys(namespaceOf(this.#prefix, 1), name), ...tableKeys(this.namespace, name)];
-    this.#send(UPGRADE, [...keys, `${this.namespace}${name}:upgraded`], [], () => {}, "EVAL");
+    // A warden without a name had no prefix then.
+    const keys = [
+      ...tableKeys(namespaceOf(this.#prefix, 1), name.replace(/^warden:/, "")),
+      ...tableKeys(this.namespace, name),
+    ];
+    this.#send(FROM_0_1, [...keys, `${this.namespace}${name}:upgraded`], [], () => {}, "EVAL");
   }
 
   #send(

@@ -1,5 +1,4 @@
 import { systemClock } from "../common/clock.ts";
-import type { Lockout } from "../limits/lockout.ts";
 import type { MemoryStore } from "../limits/memory-store.ts";
 import type { Fleet, SharedEntries } from "../limits/shared-state.ts";
 import type { Store } from "../limits/store.ts";
@@ -8,9 +7,9 @@ import { type AppClient, openerOfClient } from "./app-client.ts";
 import { RedisClient } from "./client.ts";
 import { openerOfUrl } from "./connection.ts";
 import { sharedEntries } from "./entries.ts";
-import { upgradeGateway } from "./gateway-upgrade.ts";
 import type { HealthListener } from "./link.ts";
 import { RedisStore } from "./store.ts";
+import { upgradeGateway, upgradeWarden } from "./upgrade.ts";
 import { checkSettings, parseRedisUrl, type RedisSettings } from "./url.ts";
 
 const DEFAULT_PREFIX = "gatewarden";
@@ -36,7 +35,8 @@ export class RedisFleet implements Fleet {
     const open = url ? openerOfUrl(url, timeoutMs) : openerOfClient(target as AppClient);
     const fleet = new RedisFleet(new RedisClient({ open, prefix, timeoutMs, onHealth, clock }));
     await fleet.client.link.open();
-    await fleet.announcements.poll();
+    fleet.client.onGap(() => void upgradeWarden(fleet.client));
+    await Promise.all([upgradeWarden(fleet.client), fleet.announcements.poll()]);
     return fleet;
   }
 
@@ -54,8 +54,8 @@ export class RedisFleet implements Fleet {
     return new RedisStore(this.client, this.announcements, memory);
   }
 
-  upgrade(memory: MemoryStore): Promise<void> {
-    const upgrade = () => upgradeGateway(this.client, memory.named("shared-secret:daily")[0] as Lockout | undefined);
+  upgradeGateway(): Promise<void> {
+    const upgrade = () => upgradeGateway(this.client);
     this.client.onGap(upgrade);
     return upgrade();
   }

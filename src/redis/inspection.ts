@@ -2,7 +2,7 @@ import { Selection } from "../guard/selection.ts";
 import { Budget } from "../limits/budget.ts";
 import type { Cleared, Inspection } from "../limits/inspection.ts";
 import type { Key, KeySelector, KeySet } from "../limits/key.ts";
-import { KnownClients } from "../limits/known-clients.ts";
+import { KnownSet } from "../limits/known-set.ts";
 import { type KeyState, type Listing, type Paging, pageOf } from "../limits/listing.ts";
 import type { Lockout } from "../limits/lockout.ts";
 import type { MemoryStore } from "../limits/memory-store.ts";
@@ -34,7 +34,7 @@ export class RedisInspection implements Inspection {
       const selector = field === undefined ? new Selection(criteria) : keyOf(field);
       for (const limit of memory.named(name)) {
         const { lifted } = this.#memory.clear(limit, selector);
-        if (restorer.hasJustRestored && !(limit instanceof KnownClients)) void askEach(client, "clear", limit, lifted);
+        if (restorer.hasJustRestored && !(limit instanceof KnownSet)) void askEach(client, "clear", limit, lifted);
       }
     });
   }
@@ -75,7 +75,7 @@ export class RedisInspection implements Inspection {
   }
 
   async #clearShared(limit: Limit, selector: KeySelector): Promise<Key[] | undefined> {
-    if (limit instanceof KnownClients) return (await forget(this.#client, limit, selector as Key)) ? [] : undefined;
+    if (limit instanceof KnownSet) return (await forget(this.#client, limit, selector as Key)) ? [] : undefined;
     const wasLimited = ({ used, waitMs }: KeyState) =>
       limit instanceof Budget ? used >= limit.rule.maxRequests : waitMs > 0;
     const keys = "has" in selector ? await scan(this.#client, limit, COUNTS_AND_LOCKS, selector) : [selector];

@@ -1,6 +1,6 @@
 // The lists of known clients, as known.lua keeps them.
 import type { Key } from "../limits/key.ts";
-import type { KnownAs, KnownClients } from "../limits/known-clients.ts";
+import type { KnownAs, KnownSet } from "../limits/known-set.ts";
 import type { RedisClient } from "./client.ts";
 import { KNOWN } from "./scripts/index.ts";
 
@@ -18,11 +18,11 @@ export async function remember(client: RedisClient, { known, list, group, member
 }
 
 /** Resolves to whether Redis answered. */
-export async function forget(client: RedisClient, known: KnownClients, list: Key): Promise<boolean> {
+export async function forget(client: RedisClient, known: KnownSet, list: Key): Promise<boolean> {
   return (await client.run(KNOWN, keysOf(client, known, list), "forget", "", "")) !== undefined;
 }
 
 /** A list is named by a digest or by a word of ours, never by a client's text. */
-function keysOf({ namespace }: RedisClient, known: KnownClients, list: Key): string[] {
+function keysOf({ namespace }: RedisClient, known: KnownSet, list: Key): string[] {
   return [`${namespace}${known.rule.name}:${list.text}`];
 }

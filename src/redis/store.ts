@@ -1,14 +1,15 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Eventually } from "../common/eventually.ts";
+import { shortDigest } from "../guard/account.ts";
 import type { Budget } from "../limits/budget.ts";
 import { type Allowed, BUSY, type Spending, spending } from "../limits/decision.ts";
 import type { Departure } from "../limits/departure.ts";
-import type { Key } from "../limits/key.ts";
-import type { KnownAs } from "../limits/known-clients.ts";
+import { type Key, textKey } from "../limits/key.ts";
+import type { KnownAs } from "../limits/known-set.ts";
 import type { Lockout, LockoutNumbers } from "../limits/lockout.ts";
 import type { MemoryStore } from "../limits/memory-store.ts";
-import type { Claim, Locked, Refusal, Slot, Store, Verdict } from "../limits/store.ts";
+import type { Claim, Locked, NoSlot, Slot, Store, Verdict } from "../limits/store.ts";
 import { VERIFY_TIMEOUT_MS } from "../limits/verify.ts";
 import type { Announcements } from "./announcements.ts";
 import { type Answer, type Answers, LEASE_MS, NO_SLOT } from "./batch.ts";
@@ -49,18 +50,23 @@ export class RedisStore implements Store {
     client.onGap((gap) => gap === "lost-data" && this.#copy.noteLostData());
   }
 
+  /** A lock on strangers is left out, since another process may know the client. */
+  knownLock<C extends Claim>(claims: readonly C[]): Locked<C> | undefined {
+    return this.#memory.knownLock(claims.at(-1)?.unless ? claims.slice(0, -1) : claims);
+  }
+
   check<C extends Claim>(claims: readonly C[]): Eventually<Allowed | Locked<C>> {
-    return this.#withoutVoid(claims, (standing) => this.#memory.longestLock(standing) ?? this.#check(standing));
+    return this.#withoutVoid(claims, (standing) => this.#memory.knownLock(standing) ?? this.#check(standing));
   }
 
   fail<C extends Claim>(claims: readonly C[]): Eventually<readonly C[]> {
-    if (claims.length === 0 || this.#memory.longestLock(claims)) return NO_CLAIMS;
+    if (claims.length === 0 || this.#memory.knownLock(claims)) return NO_CLAIMS;
     return new Promise((resolve) =>
       this.#client.ask("wrong", claims, false, (answers) => resolve(this.#countHereToo(claims, answers, undefined))),
     );
   }
 
-  takeSlot<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Slot<C> | Refusal<C>> {
+  takeSlot<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Slot<C> | NoSlot<C>> {
     return this.#withoutVoid(claims, (standing) => {
       const entry = this.#memory.takeSlot(standing, departure);
       if (standing.length === 0 || !(entry instanceof Promise || entry.allowed)) return entry;
@@ -78,9 +84,14 @@ export class RedisStore implements Store {
     );
   }
 
-  async remember(knownAs: KnownAs): Promise<boolean> {
+  remember(knownAs: KnownAs): Eventually<boolean> {
     const isNewHere = this.#memory.remember(knownAs);
-    return (await remember(this.#client, knownAs)) && isNewHere;
+    if (!knownAs.known.rule.keptIn.includes("redis")) return isNewHere;
+    return remember(this.#client, knownAs).then((isNew) => isNew && isNewHere);
+  }
+
+  privateKey(text: string): Key {
+    return textKey(shortDigest(text));
   }
 
   /** Redis has the failures that other processes saw, so all of its counts are gone through too. */
@@ -107,7 +118,7 @@ export class RedisStore implements Store {
     if (!knownAs) return decide(claims);
     const others = claims.slice(0, -1);
     return (
-      this.#memory.longestLock(others) ??
+      this.#memory.knownLock(others) ??
       recall(this.#client, knownAs).then((lifeMs) => {
         if (lifeMs > 0) this.#memory.remember(knownAs, lifeMs);
         return decide(lifeMs > 0 ? others : claims);
@@ -127,12 +138,12 @@ export class RedisStore implements Store {
     claims: readonly C[],
     own: Slot<C>,
     departure?: Departure,
-  ): Promise<Slot<C> | Refusal<C>> {
+  ): Promise<Slot<C> | NoSlot<C>> {
     const lease = leasePrefix + (leases++).toString(36).padStart(LEASE_DIGITS, "0").slice(-LEASE_DIGITS);
     for (let pauseMs = 1, waitedMs = 0; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
       const answers = await this.#client.decide("takeSlot", claims, lease);
       this.#copy.adopt(claims, answers);
-      const lock = this.#memory.longestLock(claims);
+      const lock = this.#memory.knownLock(claims);
       const isGranted = !answers?.some(
         ({ waitMs }, index) => waitMs === NO_SLOT || (waitMs > 0 && claims[index]?.enforced),
       );

@@ -27,6 +27,7 @@ export class DurableMap<Entry extends Durable> {
   readonly #clock: Clock;
   readonly #log: Log;
   readonly #entries: Map<string, Entry>;
+  readonly #fromFile: WeakSet<Entry>;
   /** When the file was last written, less our clock's reading at start. */
   readonly #writtenAt: number;
   /** `undefined` if the next change must rewrite the file, as after a write that failed. */
@@ -39,6 +40,7 @@ export class DurableMap<Entry extends Durable> {
     this.#clock = clock;
     this.#log = onceAMinute(log, clock);
     this.#entries = entries;
+    this.#fromFile = new WeakSet(entries.values());
     this.#writtenAt = (statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? wallTime(clock)) - clock.now();
     this.#bytes = bytes;
     this.prune();
@@ -70,10 +72,12 @@ export class DurableMap<Entry extends Durable> {
     if (deleted.length > 0) this.#save(deleted, false);
   }
 
-  /** Drops what is past its time. The machine's clock may be ahead, so only the time that has surely passed counts. */
+  /** Drops what is past its time. The clock may be ahead of the one that wrote the file, so its entries age only by our uptime. */
   prune(): void {
-    const now = Math.min(wallTime(this.#clock), this.#writtenAt + this.#clock.now());
-    for (const [id, { keepUntil }] of this.#entries) if (keepUntil <= now) this.#entries.delete(id);
+    const now = wallTime(this.#clock);
+    const surelyPast = Math.min(now, this.#writtenAt + this.#clock.now());
+    for (const [id, entry] of this.#entries)
+      if (entry.keepUntil <= (this.#fromFile.has(entry) ? surelyPast : now)) this.#entries.delete(id);
   }
 
   #save(records: readonly Durable[], flush: boolean): boolean {

@@ -1,10 +1,8 @@
 import { expect, test } from "vitest";
 import { TOKEN, tally, times } from "../../harness/clients.js";
+import { bareContext } from "../../harness/context.js";
 import { startGateway } from "../../harness/gateway.js";
 import { connectsTo, webhooksTo } from "../../harness/timeline.js";
-import { Logins } from "../../src/gateway/edge/logins.ts";
-import { Guard } from "../../src/guard/guard.ts";
-import { ServedSecrets } from "../../src/guard/served-secrets.ts";
 import { clientFromKey } from "../../src/identity/client.ts";
 
 const from = "203.0.113.5";
@@ -96,16 +94,14 @@ test("an IPv6 /64 is one guesser: it gets 100 guesses a day, and cannot start th
 });
 
 test("the last 100,000 addresses that have used the secret are known", () => {
-  const guard = new Guard({ strict: "enforce", secrets: new ServedSecrets(undefined, () => {}) });
-  const logins = new Logins(guard);
-  logins.serve(TOKEN);
+  const { guard, logins } = bareContext({ strict: "enforce", auth: { secret: TOKEN } });
   const clients = Array.from({ length: 100_001 }, (_, n) =>
     clientFromKey(`11.${n >> 16}.${(n >> 8) & 255}.${n & 255}`),
   );
   for (const client of clients) {
-    logins.spareSender(client);
+    guard.attempt({ scope: "shared-secret", client, route: "rpc" }, () => true);
     logins.noteSecret({ client, route: "rpc" }, TOKEN);
   }
-  expect(clients.slice(0, 2).map((client) => logins.isSpared(client))).toEqual([false, true]);
+  expect(logins.knownNetworks).toHaveLength(100_000);
   expect(logins.hasUsedSecret(clients[1])).toBe(true);
 });

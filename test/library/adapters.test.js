@@ -135,10 +135,11 @@ describe.each(Object.entries(FRAMEWORKS))("%s", (_name, { createWarden, header, 
   test("a client that keeps hanging up starts ten verifiers, and leaves nobody in the line", async () => {
     const { port, post, calls } = await setUp();
     const headers = { "x-forwarded-for": from, ...as("a", "hang").headers };
-    await times(300, async () => {
+    await times(300, async (index) => {
       const leaving = request({ port, host: "127.0.0.1", path: "/account", method: "POST", headers, agent: false });
       await once(leaving.on("error", () => {}).end(), "finish");
       await settle();
+      await expect.poll(() => calls.hanging.length).toBe(Math.min(index + 1, 10));
       leaving.destroy();
     });
     const owner = post("/account", as("a"));

@@ -41,6 +41,19 @@ test("resetKey refills one key", async () => {
   await expect(warden.resetKey("mail", 7)).rejects.toThrow("no limit named");
 });
 
+test.each([
+  ["a short key", "user@example.com"],
+  ["a long key", "x".repeat(500)],
+  ["no key", undefined],
+])("resetKey takes the key of an event, for a request with %s", async (_kind, key) => {
+  const { warden, events } = wardenWithLogins();
+  const mails = warden.limit("mails", { ...TWO_A_MINUTE, key: () => key });
+  await statusesOf(3, mails);
+  expect(events[0].key).toBe(key ?? "203.0.113.5");
+  await warden.resetKey("mails", events[0].key);
+  expect(await statusOf(mails)).toBe(200);
+});
+
 test("a cost of 0 passes a spent limit", async () => {
   const search = wardenWithLogins().warden.limit("search", { ...TWO_A_MINUTE, cost: (req) => req.cost });
   await statusOf(search, { cost: 2 });

@@ -9,28 +9,31 @@ import { systemClock } from "../../src/common/clock.ts";
 import { createBudget, createCooldown, createLockout } from "../../src/index.ts";
 
 test("a budget holds to the model", () =>
-  holdsToBudgetModel((options, clock) => [createBudget({ ...options, clock })], 200));
+  holdsToBudgetModel(
+    (options, clock) => [createBudget({ ...options, clock })],
+    process.env.STORE === "redis" ? 20 : 200,
+  ));
 
-test("a budget can be reset", () => {
+test("a budget can be reset", async () => {
   const budget = createBudget({ maxRequests: 1, windowMs: 60_000 });
-  budget.spend("a");
-  budget.reset("a");
-  expect(budget.spend("a").allowed).toBe(true);
-  expect(budget.spend("a").allowed).toBe(false);
+  await budget.spend("a");
+  await budget.reset("a");
+  expect((await budget.spend("a")).allowed).toBe(true);
+  expect((await budget.spend("a")).allowed).toBe(false);
 });
 
 test("a lockout takes any key, and knows nothing of loopback", async () => {
   const lockout = createLockout({ maxAttempts: 2, windowMs: 1000, lockoutMs: 50, clock: new ManualClock() });
-  lockout.recordFailure("127.0.0.1");
+  await lockout.recordFailure("127.0.0.1");
   expect(await lockout.attempt("127.0.0.1", async () => false)).toEqual({ allowed: false, reason: "wrong" });
   expect(await lockout.attempt("127.0.0.1", () => true)).toEqual({
     allowed: false,
     reason: "locked",
     retryAfterMs: 50,
   });
-  expect(lockout.check("__proto__")).toEqual({ allowed: true, remaining: 2 });
-  lockout.reset("127.0.0.1");
-  expect(lockout.check("127.0.0.1").allowed).toBe(true);
+  expect(await lockout.check("__proto__")).toEqual({ allowed: true, remaining: 2 });
+  await lockout.reset("127.0.0.1");
+  expect((await lockout.check("127.0.0.1")).allowed).toBe(true);
 });
 
 test("a cooldown holds to the model: each request is served by the first cycle that may follow it", async () => {

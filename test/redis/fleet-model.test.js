@@ -11,13 +11,16 @@ import { SEEDED } from "../../harness/model.js";
 import { REDIS, startRedis } from "../../harness/redis.js";
 import { Guard } from "../../src/guard/guard.ts";
 import { clientFromKey } from "../../src/identity/client.ts";
+import { settingsFrom } from "../../src/library/options.ts";
 import { resetClient } from "../../src/library/reset.ts";
+import { libraryRules } from "../../src/library/rules.ts";
 import { RedisFleet } from "../../src/redis/fleet.ts";
 
 const CLIENT = clientFromKey("203.0.113.5");
 const SCOPE = "shared-secret";
 const RECONNECT_MS = 250;
 const REDIS_ITSELF = "redis";
+const rulesWith = (numbers) => libraryRules(settingsFrom(numbers));
 
 /** A guard whose connection can be cut. */
 async function startGuard(client, clock, rateLimit, isCut) {
@@ -28,15 +31,14 @@ async function startGuard(client, clock, rateLimit, isCut) {
   const onHealth = (error) => error || onBack();
   const fleet = await RedisFleet.connect({ status: "ready", call }, onHealth, { timeoutMs: 10_000 }, network);
   fleet.client.serverTime = clock.now;
-  const guard = new Guard({ rateLimit, clock, shared: fleet });
-  const scope = guard.scope(SCOPE);
+  const guard = new Guard({ policyOf: rulesWith(rateLimit), clock, shared: fleet });
   guard.reporter.listen(({ type }) => type === "lock" && gateway.locksStarted++);
   return Object.assign(gateway, {
     guard,
     fleet,
     attempt: (isRight) => guard.attempt({ scope: SCOPE, client: CLIENT, route: "test" }, () => isRight),
-    reset: () => resetClient(guard, scope, CLIENT),
-    listedLocks: async () => (await guard.store.inspection.listLocks(scope.own, { offset: 0, limit: 1 })).total,
+    reset: () => resetClient(guard, SCOPE, CLIENT),
+    listedLocks: async () => (await guard.inspector.list([SCOPE], { offset: 0, limit: 1 })).locks.total,
     async mend() {
       gateway.isCut = false;
       const isBack = new Promise((resolve) => (onBack = resolve));
@@ -136,7 +138,7 @@ const ACTIONS = {
     for (const failure of model.failures) if (!model.counting().includes(failure)) failure.sure.clear();
     model.numbers = numbers;
     const [must, may] = [gateways.some(model.mustLock), model.mayLock()];
-    for (const gateway of gateways) await gateway.guard.configure(numbers, []);
+    for (const gateway of gateways) await gateway.guard.configure(rulesWith(numbers));
     const lockers = gateways.filter(({ locksStarted }, index) => locksStarted > before[index]);
     expect([must, may]).toContain(lockers.length > 0);
     for (const gateway of lockers) model.lock(gateway);

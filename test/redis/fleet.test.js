@@ -2,7 +2,6 @@ import { describe, expect, test } from "vitest";
 import { atOnce, TOKEN, tally, times } from "../../harness/clients.js";
 import { startGateway } from "../../harness/gateway.js";
 import { REDIS, redisServer, startRelay } from "../../harness/redis.js";
-import { createWarden } from "../../src/library/adapters/node.ts";
 import { limiterAt } from "./limiter.js";
 
 const from = "203.0.113.5";
@@ -67,12 +66,10 @@ describe.skipIf(!REDIS)("Redis: a fleet", () => {
     expect(tally(codes)).toEqual({ [MISMATCH]: 100, [LOCKED]: 1 });
   });
 
-  test("an adapter shares them", async () => {
+  test("an auth limiter without a name shares them", async () => {
     const { server, gateways } = await fleet(1);
     await guess(gateways[0], 10);
-    const warden = createWarden({ redis: (await limiterAt(server.url)).redis });
-    const req = { socket: { remoteAddress: from, destroyed: false }, headers: {} };
-    expect((await warden.loginMessage(req, () => true)).error.details.code).toBe(LOCKED);
+    expect((await (await limiterAt(server.url)).check(from)).reason).toBe("locked");
   });
 
   test.each(["stopped", "frozen"])(

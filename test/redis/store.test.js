@@ -154,7 +154,7 @@ describe.skipIf(!REDIS)("Redis: the store", () => {
       expect((await server.command("PTTL", key)) > 0).toBe(true);
       // The table of locks was full, and one was then reset.
       if (key.endsWith(":locks")) expect(await server.command("ZCARD", key)).toBe(200 - 1);
-      else if (!key.endsWith("unlocks")) expect(await server.command("HLEN", key)).toBeLessThan(300);
+      else if (!/unlocks|upgraded/.test(key)) expect(await server.command("HLEN", key)).toBeLessThan(300);
       if (/young|old/.test(key)) expect(String(await server.command("HVALS", key))).not.toContain("hunter2");
     }
     expect(keys.length).toBeGreaterThanOrEqual(3);

@@ -7,7 +7,9 @@ import { describe, expect, test } from "vitest";
 import { atEnd } from "../../harness/cleanup.js";
 import { ManualClock } from "../../harness/clock.js";
 import { REDIS, startRedis } from "../../harness/redis.js";
+import { statusOf } from "../../harness/warden.js";
 import { captureWarnings } from "../../harness/warnings.js";
+import { createWarden } from "../../src/library/adapters/express.ts";
 import { connectRedis, createAuthLimiter, createBudget, createLockout } from "../../src/redis/index.ts";
 
 const { now, keys } = JSON.parse(readFileSync(new URL("../fixtures/redis-v1.json", import.meta.url), "utf8"));
@@ -45,6 +47,11 @@ describe.skipIf(!REDIS)("Redis: what version 1 stored", () => {
     expect((await limiter.check("2001:db8::99")).reason).toBe("locked");
     time.now += 30_000;
     expect((await limiter.check("192.0.2.2")).remaining).toBe(10 - 3 - 1);
+  });
+
+  test("a warden without a name has them too", async () => {
+    const login = createWarden({ redis: (await upgrade()).redis }).login({ token: "password" });
+    expect(await statusOf(login, { peer: "192.0.2.1", headers: { authorization: "Bearer password" } })).toBe(429);
   });
 
   test("a success clears the failures at its account", async () => {

@@ -3,7 +3,7 @@
 import { describe, expect, test, vi } from "vitest";
 import { atEnd } from "../../harness/cleanup.js";
 import { tally, times } from "../../harness/clients.js";
-import { REDIS, startRedis } from "../../harness/redis.js";
+import { REDIS, redisServer, startRedis } from "../../harness/redis.js";
 import { statusesOf, statusOf, wardenWithLogins } from "../../harness/warden.js";
 import { captureWarnings } from "../../harness/warnings.js";
 import { createWarden } from "../../src/library/adapters/express.ts";
@@ -107,12 +107,44 @@ describe.skipIf(!REDIS)("Redis: wardens", () => {
     }
     const failures = await server.command(
       "HGET",
-      "gatewarden:v2:{gatewarden}:shared-secret:client:young",
+      "gatewarden:v2:{gatewarden}:warden:shared-secret:client:young",
       "203.0.113.5",
     );
     // Each failure ends with the ten characters that say which check it was at.
     expect(failures.length).toBeGreaterThan(20);
     expect(failures.split(failures.slice(-10))).toHaveLength(2);
+  });
+
+  test("count apart from an auth limiter, also when neither has a name, whichever comes first", async () => {
+    const { server, connections } = await processes(1);
+    const limiter = createAuthLimiter({ redis: connections[0] });
+    await times(10, () => limiter.recordFailure("203.0.113.5"));
+    const redis = await connectRedis(server.url);
+    atEnd(() => redis.close());
+    const login = createWarden({ redis }).login({ token: "password" });
+    expect(await call(login, "password")).toBe(200);
+    await limiter.reset("203.0.113.5");
+    await times(10, () => call(login, "wrong"));
+    expect([await call(login, "password"), (await limiter.check("203.0.113.5")).allowed]).toEqual([429, true]);
+  });
+
+  test("take over the locks that a warden without a name had in 0.2.0, once", async () => {
+    const server = await redisServer();
+    await server.command(
+      "ZADD",
+      "gatewarden:v2:{gatewarden}:shared-secret:client:locks",
+      Date.now() + 60_000,
+      "203.0.113.5",
+    );
+    const start = async () => {
+      const redis = await connectRedis(server.url);
+      atEnd(() => redis.close());
+      const warden = createWarden({ redis });
+      return { warden, status: await call(warden.login({ token: "password" }), "password") };
+    };
+    const first = await start();
+    await first.warden.reset("203.0.113.5");
+    expect([first.status, (await start()).status]).toEqual([429, 200]);
   });
 
   test("ask for a name where two could be confused", async () => {

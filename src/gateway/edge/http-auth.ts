@@ -1,6 +1,7 @@
 // The checks that stand before HTTP routes. Each either sends its refusal or runs `next`.
 
 import { andThen, type Eventually } from "../../common/eventually.ts";
+import { SECRET } from "../../guard/policy.ts";
 import { originProblem } from "../../identity/origin.ts";
 import { type Outcome, RIGHT, WRONG } from "../../limits/verify.ts";
 import {
@@ -37,7 +38,7 @@ function judgeBearer(
     return refused ? WRONG : RIGHT;
   }
   // The operator's routes are polled, and each poll would give whoever shares the address a fresh allowance.
-  const attempt = { scope: "shared-secret", client, route, guess, keepsFailures: route === "operator" };
+  const attempt = { scope: SECRET, client, route, guess, keepsFailures: route === "operator" };
   if (guess === undefined || !secret) return guard.attemptWithoutCredential(attempt);
   return andThen(
     guard.attempt(attempt, () => secret.matches(guess)),

@@ -1,6 +1,8 @@
 import type { Eventually } from "../../common/eventually.ts";
+import { SECRET } from "../../guard/policy.ts";
 import { formatAddress } from "../../identity/address.ts";
 import { isLocalProgram } from "../../identity/client.ts";
+import { forget } from "../../limits/known-set.ts";
 import { isControlUi, offeredBy, senderOf } from "../../wire/connect.ts";
 import * as errors from "../../wire/connect-errors.ts";
 import { proofError } from "../../wire/device-proof.ts";
@@ -25,7 +27,7 @@ export function authenticate(
   const credentials = needsNoSecret ? [] : credentialsOf(context, devices, connect);
 
   // Locks come before the device's signature, which costs far more to check.
-  const limitScopes = credentials.length > 0 ? credentials.map(({ scope }) => scope) : ["shared-secret"];
+  const limitScopes = credentials.length > 0 ? credentials.map(({ scope }) => scope) : [SECRET];
   const lock = needsNoSecret ? undefined : guard.lockIfAllLocked(client, ...limitScopes);
   if (lock) return authRefusal(guard.reportRefusal(lock, connect));
 
@@ -39,8 +41,8 @@ export function authenticate(
   const login = { client, route, ...senderOf(params) };
   return tryCredentials(guard, login, credentials).then((result) => {
     if (isError(result)) return result;
-    if (login.device && !devices.registry.get(login.device)) context.logins.forgetDevice(login.device);
-    if (result.scope === "shared-secret") context.logins.noteSecret(login, result.value);
+    if (login.device && !devices.registry.get(login.device)) forget(context.logins.known.devices.as(login.device));
+    if (result.scope === SECRET) context.logins.noteSecret(login, result.value);
     return admit(context, devices, connect, result);
   });
 }
@@ -49,7 +51,7 @@ async function missingCredentialError(
   context: GatewayContext,
   { params, client, route }: Connect,
 ): Promise<ErrorShape> {
-  const outcome = await context.guard.attemptWithoutCredential({ scope: "shared-secret", client, route });
+  const outcome = await context.guard.attemptWithoutCredential({ scope: SECRET, client, route });
   if (outcome.reason !== "wrong") return authRefusal(outcome);
   const { token, password, deviceToken } = params.auth ?? {};
   const offeredBlank = !deviceToken && Boolean(token || password);

@@ -2,10 +2,10 @@
 
 import type { Attempt } from "../../guard/attempt.ts";
 import type { Guard } from "../../guard/guard.ts";
-import type { ScopeName } from "../../guard/policy.ts";
+import { type ScopeName, SECRET } from "../../guard/policy.ts";
 import type { RuleClaim } from "../../guard/rule.ts";
 import { isLocalProgram } from "../../identity/client.ts";
-import type { Refusal, Slot, Verdict } from "../../limits/store.ts";
+import type { NoSlot, Slot, Verdict } from "../../limits/store.ts";
 import { offeredBy } from "../../wire/connect.ts";
 import * as errors from "../../wire/connect-errors.ts";
 import { authRefusal, type ErrorShape } from "../../wire/errors.ts";
@@ -54,7 +54,7 @@ export function credentialsOf(context: GatewayContext, devices: Devices, connect
   }
   if (secret !== undefined && mode !== "none") {
     credentials.push({
-      scope: "shared-secret",
+      scope: SECRET,
       method: mode,
       value: secret,
       compare: () => (context.secret?.matches(secret) ? "right" : "wrong"),
@@ -75,7 +75,7 @@ export async function tryCredentials(
 ): Promise<Credential | ErrorShape> {
   const { client, route, app, device } = connect;
   const wrong: Slot[] = [];
-  let refusal: Refusal<RuleClaim> | undefined;
+  let refusal: NoSlot<RuleClaim> | undefined;
   let error = errors.DEVICE_REQUIRED;
   let narrowToken: string | undefined;
 
@@ -102,7 +102,7 @@ export async function tryCredentials(
 }
 
 /** `busy` wins: its credential may be right, and a client that is told of a lock stops trying. Else the longer lock. */
-function refusalToSend<R extends Refusal>(first: R | undefined, second: R): R {
+function refusalToSend<R extends NoSlot>(first: R | undefined, second: R): R {
   if (!first || second.reason === "busy") return second;
   return first.reason === "busy" || first.retryAfterMs > second.retryAfterMs ? first : second;
 }

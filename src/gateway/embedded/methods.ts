@@ -3,6 +3,7 @@ import { andThen, type Eventually } from "../../common/eventually.ts";
 import { messageOf } from "../../common/text.ts";
 import { WRITE_METHODS } from "../../guard/write-methods.ts";
 import type { Client } from "../../identity/client.ts";
+import { type Key, textKey } from "../../limits/key.ts";
 import { missingScope, RpcError, unavailable, unknownMethod, writeRefusal } from "../../wire/errors.ts";
 import type { Reply } from "../../wire/frames.ts";
 import { readParams } from "../../wire/params.ts";
@@ -66,11 +67,15 @@ export class Dispatcher {
     if (ownScope && !mayUse(caller, ownScope)) return { ok: false, error: missingScope(ownScope) };
     if (!listedScope && !method?.write) return this.#run(name, method, params, caller);
 
-    return andThen(this.#context.guard.spendWrite(name, client, caller.deviceId), (decision) =>
-      decision.allowed
-        ? this.#run(name, method, params, caller)
-        : { ok: false, error: writeRefusal(name, decision.retryAfterMs) },
-    );
+    const { guard } = this.#context;
+    const { address, deviceId } = caller;
+    const key: Key = deviceId === undefined ? client.address : textKey(`${deviceId}@${address}`);
+    return andThen(guard.spend(guard.writeBudget(name), key, 1), (spent) => {
+      if (spent.allowed) return this.#run(name, method, params, caller);
+      const { retryAfterMs } = spent;
+      guard.reporter.emit({ type: "write-refusal", method: name, key: key.text ?? address, address, retryAfterMs });
+      return { ok: false, error: writeRefusal(name, retryAfterMs) };
+    });
   }
 
   /** The text of a reply. A payload that is not JSON, a cycle, say, becomes an error like any other fault. */

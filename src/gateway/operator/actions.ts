@@ -1,5 +1,6 @@
 // The operator's API: what each route takes and does, once its caller has been let in.
 import * as z from "zod";
+import type { Target } from "../../guard/inspector.ts";
 import { DAY_MS } from "../../guard/policy.ts";
 import { formatAddress } from "../../identity/address.ts";
 import type { Client } from "../../identity/client.ts";
@@ -9,7 +10,7 @@ import { type AccessRequest, addEntries, liftEntries } from "./access/change.ts"
 import type { OperatorContext } from "./context.ts";
 import { explain } from "./explain.ts";
 import { status } from "./status.ts";
-import { ALL, parseTarget, subjectOf, type Target } from "./target.ts";
+import { ALL, parseTarget, subjectOf } from "./target.ts";
 import { unlock } from "./unlock.ts";
 
 export interface Action {
@@ -66,7 +67,7 @@ function action<Params>(
 /** A device's id may be cut short, as it is printed, if it is one that has got in. */
 function targetOf({ context }: OperatorContext, text: string): Target {
   const start = /^([0-9a-f]{8,63})…?$/.exec(text.trim())?.[1];
-  const [id, another] = start ? context.logins.deviceIds.filter((each) => each.startsWith(start)) : [];
+  const [id, another] = start ? context.logins.known.devices.membersOf().filter((each) => each.startsWith(start)) : [];
   return parseTarget(id && !another ? id : text);
 }
 

@@ -1,15 +1,12 @@
-import { DAY_MS, SCOPES } from "../../guard/policy.ts";
-import { labelOf } from "../../guard/rule.ts";
+import type { Target } from "../../guard/inspector.ts";
+import { DAY_MS, SCOPES, SECRET } from "../../guard/policy.ts";
 import { PAGE_PREFIX } from "../../identity/client.ts";
-import type { Paging } from "../../limits/listing.ts";
 import { invalidRequest, RpcError } from "../../wire/errors.ts";
 import { bansInside } from "./access/change.ts";
 import type { OperatorContext } from "./context.ts";
-import { bucketEntry, countEntry, lockEntry, pageAcross } from "./entries.ts";
 import type { Explanation, LockEntry } from "./reports.ts";
-import { bucketsOf, claimsOn, parseTarget, rangeOf, subjectOf, type Target } from "./target.ts";
+import { parseTarget, rangeOf, subjectOf } from "./target.ts";
 
-const BUCKETS_EXPLAINED: Paging = { offset: 0, limit: 20 };
 const MEMBERS_LISTED = 40;
 
 export async function explain(operator: OperatorContext, target: Target): Promise<Explanation> {
@@ -17,46 +14,30 @@ export async function explain(operator: OperatorContext, target: Target): Promis
   const { guard } = context;
   const { label } = target;
   if (target.kind === "all") throw new RpcError(invalidRequest("explain takes one client or one range"));
-  const claims = SCOPES.flatMap((name) => claimsOn(guard.scope(name), target));
   const range = rangeOf(target);
   const address = range?.base;
   const client = target.kind === "client" ? target.client : undefined;
-  const [states, buckets, { causes }] = await Promise.all([
-    Promise.all(
-      claims.map(async ({ lockout, key }) => [lockout, await guard.store.inspection.stateOf(lockout, key)] as const),
-    ),
-    pageAcross(
-      [...guard.budgets],
-      BUCKETS_EXPLAINED,
-      ([, budget], part) => guard.store.inspection.listBuckets(budget, part, bucketsOf(target)),
-      bucketEntry,
-    ),
+  const [standing, { causes }] = await Promise.all([
+    guard.inspector.explain(SCOPES, target),
     history.report(DAY_MS, subjectOf(target)),
     client && address && upstream?.askAboutLock(address),
   ]);
 
-  const secret = guard.scope("shared-secret");
-  const exempt = client !== undefined && secret.isExempt(client);
+  const exempt = client !== undefined && guard.isExempt(SECRET, client);
   // On a shield, a tunnel or a proxy that names no client counts under loopback's address, which is otherwise exempt.
   const applies = ({ scope, rule }: Pick<LockEntry, "scope" | "rule">) =>
     !exempt || scope === "webhook" || (client?.loopback && rule !== "global");
-  const locks = states
-    .filter(([, { waitMs }]) => waitMs > 0)
-    .map(([lockout, state]) => lockEntry(lockout, state))
-    .filter(applies);
+  const locks = standing.locks.filter(applies);
   const upstreamLock = (client && address && upstream?.locks.lastOn(address)) || null;
   const freeInMs = Math.max(
     upstreamLock?.retryAfterMs ?? 0,
     ...locks.filter(({ observed }) => !observed).map(({ retryAfterMs }) => retryAfterMs),
-    ...buckets.entries.filter(({ used, maxRequests }) => used >= maxRequests).map(({ resetsInMs }) => resetsInMs),
+    ...standing.buckets.filter(({ used, maxRequests }) => used >= maxRequests).map(({ resetsInMs }) => resetsInMs),
   );
-  const groups = claims
-    .filter(({ lockout }) => lockout.rule.kind === "group")
-    .map(({ lockout, key }) => labelOf(key, lockout.rule));
   const ban = range ? lists.banOn(range.base, range.bits) : null;
   return {
     key: label,
-    group: groups.find((group) => group !== label) ?? null,
+    group: standing.keys.find(({ rule, key }) => rule === "group" && key !== label)?.key ?? null,
     exempt,
     limited: freeInMs > 0 || ban !== null,
     ban,
@@ -65,10 +46,10 @@ export async function explain(operator: OperatorContext, target: Target): Promis
     known: client !== undefined && client.name === undefined && context.logins.hasUsedSecret(client),
     freeInMs,
     locks,
-    counts: states.filter(([, { used }]) => used > 0).map(([lockout, state]) => countEntry(lockout, state)),
+    counts: standing.counts,
     causes,
     members: membersOf(operator, locks.find(({ rule }) => rule === "group")?.key),
-    writeBuckets: buckets.entries,
+    writeBuckets: standing.buckets,
     recentFailures: recent.of(label),
     upstreamLock,
   };

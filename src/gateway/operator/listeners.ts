@@ -6,7 +6,6 @@ import type { GatewayContext } from "../edge/context.ts";
 import { Alerts } from "./alerts/alerts.ts";
 import { EventLog } from "./event-log.ts";
 import { History } from "./history/history.ts";
-import { LastingState } from "./lasting-state.ts";
 import { Metrics } from "./metrics.ts";
 import { RecentFailures } from "./recent-failures.ts";
 
@@ -23,7 +22,6 @@ export function startListeners(
 ) {
   const { guard, clock, log } = context;
   const alerts = notify.length > 0 ? new Alerts(notify, state.file("alerts.jsonl"), context) : undefined;
-  const lasting = new LastingState(state.file("known.jsonl"), context);
   const history = new History(state.file("history"), context);
   const eventLog = new EventLog(log, clock);
   const recent = new RecentFailures(clock);
@@ -35,7 +33,6 @@ export function startListeners(
     // A flood is nearly all refusals, which the rest have no use for.
     if (event.type === "refusal" || event.type === "banned") return;
     recent.record(event);
-    lasting.record(event);
     alerts?.record(event);
   });
   if (onEvent)

@@ -1,49 +1,10 @@
 // What the operator's routes answer with. The commands and the page read these.
+import type { BucketEntry, CountEntry, LockEntry, TableEntry } from "../../guard/entries.ts";
 import type { GuardEvent } from "../../guard/events.ts";
+import type { Paged } from "../../limits/listing.ts";
 import type { UpstreamLock } from "../edge/backend.ts";
 
-export type { UpstreamLock };
-
-export interface Paged<Entry> {
-  readonly total: number;
-  readonly entries: readonly Entry[];
-}
-
-export interface LockEntry {
-  readonly scope: string;
-  readonly rule: string;
-  readonly key: string;
-  readonly retryAfterMs: number;
-  /** So many failures within `windowMs` started it. */
-  readonly maxAttempts: number;
-  readonly windowMs: number;
-  /** Strict mode would enforce this lock; nobody is being refused by it. */
-  readonly observed: boolean;
-  /** An allowance lets the address past it. */
-  readonly allowed?: true;
-}
-
-export interface CountEntry {
-  readonly scope: string;
-  readonly rule: string;
-  readonly key: string;
-  readonly failures: number;
-  readonly maxAttempts: number;
-}
-
-export interface BucketEntry {
-  readonly method: string;
-  readonly key: string;
-  readonly used: number;
-  readonly maxRequests: number;
-  readonly resetsInMs: number;
-}
-
-export interface TableEntry {
-  readonly name: string;
-  readonly size: number;
-  readonly capacity: number;
-}
+export type { LockEntry, Paged, UpstreamLock };
 
 /** A ban or an allowance. */
 export interface AccessEntry {

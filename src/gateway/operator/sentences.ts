@@ -139,7 +139,7 @@ export function accessLines(change: AccessChange): string[] {
     ? `${target} already has a longer one. To shorten it, lift it first.`
     : action === "disallow"
       ? `There is no allowance on exactly ${target}.`
-      : `There is no ban ${source ? `by ${source} ` : other?.source ? "by hand " : ""}on exactly ${target}.`;
+      : `There is no ban${source ? ` by ${source}` : other?.source ? " by hand" : ""}${target === "*" ? "" : ` on exactly ${target}`}.`;
   const otherLine = (entry: AccessEntry) =>
     action === "ban" || action === "disallow"
       ? `It is still allowed as ${entry.target} ${termsOf(entry)}.`

@@ -2,7 +2,6 @@ import type { Duplex } from "node:stream";
 import { ExpiringMap } from "../../common/expiring-map.ts";
 import { DEFAULT_HOOKS_PATH, type Settings } from "../../config/settings.ts";
 import { isLoopbackHost } from "../../identity/origin.ts";
-import type { StateDirectory } from "../../storage/state-directory.ts";
 import type { Close } from "../../wire/frames.ts";
 import { GATEWAY_STARTING } from "../../wire/http.ts";
 import type { Backend } from "../edge/backend.ts";
@@ -12,7 +11,6 @@ import { type Exchange, refuseSocket, type Upgrade } from "../edge/request.ts";
 import { ShieldedConnection } from "./connection.ts";
 import { judgeRequest } from "./http-policy.ts";
 import { shieldRequest } from "./http-routes.ts";
-import { KnownDevices, KnownTokens } from "./known.ts";
 import { routedPath } from "./routes.ts";
 import { noteIfSecretInRequest } from "./seen-secret.ts";
 import type { Shield } from "./shield.ts";
@@ -37,7 +35,7 @@ export class ShieldBackend implements Backend {
   readonly #tunnels = new Set<Duplex>();
   #hasIdleSocket = false;
 
-  constructor(context: GatewayContext, url: string, state: StateDirectory) {
+  constructor(context: GatewayContext, url: string) {
     this.upstream = new Upstream(context, url);
     const onRefused = () => this.upstream.noteStaleSecret();
     const onLearnt = (secret: string) => context.logins.serve(secret);
@@ -47,8 +45,7 @@ export class ShieldBackend implements Backend {
       secret: new UpstreamSecret(context, context.settings.auth.secret, { onRefused, onLearnt }),
       hookToken: new UpstreamSecret(context, context.settings.hooks?.secret, { onRefused }),
       hookPaths: new Set([DEFAULT_HOOKS_PATH]),
-      tokens: new KnownTokens(state.file("known-tokens.json"), context.log),
-      devices: new KnownDevices(state.file("known-devices.json"), context.log),
+      waitingLogins: new Set(),
     };
     this.#sockets = new UpstreamSockets(this.#shield);
     this.#pluginPaths = new ExpiringMap(context.clock, PATHS_REMEMBERED, PATH_MEMORY_MS);
@@ -105,7 +102,8 @@ export class ShieldBackend implements Backend {
   async close(): Promise<void> {
     this.#sockets.close();
     this.upstream.close();
-    await Promise.all([this.#shield.tokens.settled(), this.#shield.devices.settled()]);
+    for (const note of this.#shield.waitingLogins) note();
+    this.#shield.waitingLogins.clear();
   }
 
   #speakGatewayProtocol(upgrade: Upgrade): void {

@@ -35,7 +35,8 @@ export type ConnectCase = { readonly tokens: readonly OfferedToken[]; readonly w
 
 /** The upstream's answer to a connect. Releases up to 2026.7.35 do not say which method admitted it. */
 export type ConnectReply =
-  { readonly admittedBy: string | undefined } | { readonly refusedWith: string; readonly isUnpaired?: boolean };
+  | { readonly admittedBy: string | undefined; readonly isPaired?: boolean }
+  | { readonly refusedWith: string; readonly isUnpaired?: boolean };
 
 export const SECRET_MISMATCH = /^AUTH_(TOKEN|PASSWORD)_MISMATCH$/;
 export const CREDENTIAL_ERROR = /^AUTH_.*_(MISMATCH|INVALID)$/;

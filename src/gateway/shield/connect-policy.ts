@@ -2,9 +2,11 @@
 // slot, and counted from the upstream's reply.
 
 import type { Attempt } from "../../guard/attempt.ts";
+import { SECRET } from "../../guard/policy.ts";
 import type { RuleClaim } from "../../guard/rule.ts";
-import { type Client, isLocalProgram, namedClient } from "../../identity/client.ts";
-import type { Refusal, Slot, Verdict } from "../../limits/store.ts";
+import { isLocalProgram } from "../../identity/client.ts";
+import { forget } from "../../limits/known-set.ts";
+import type { NoSlot, Slot, Verdict } from "../../limits/store.ts";
 import type { ConnectParams } from "../../wire/connect.ts";
 import { DEVICE_REQUIRED, DEVICE_TOKEN_MISMATCH, secretMismatch } from "../../wire/connect-errors.ts";
 import { authRefusal, type ErrorShape, isError } from "../../wire/errors.ts";
@@ -16,7 +18,8 @@ import {
   SECRET_MISMATCH,
   tokenVerdict,
 } from "./connect-cases.ts";
-import { noteIfSecret } from "./seen-secret.ts";
+import { isKnownToken, tokenAs } from "./known.ts";
+import { secretAmong } from "./seen-secret.ts";
 import type { Shield } from "./shield.ts";
 
 /** Who a connect is counted under: its client, or the known device that signed it. */
@@ -36,24 +39,13 @@ interface HeldSlot {
   verdictOf(reply: ConnectReply): Verdict;
 }
 
-/** A known device as a client of its own. The caller has checked its signature. */
-export function asDevice({ context }: Shield, client: Client, deviceId: string): Client {
-  const scope = context.guard.scope("shared-secret");
-  if (scope.isExempt(client)) return client;
-  const device = namedClient(deviceId, client.address);
-  // It has logged in before, so strict mode's lock on newcomers spares it.
-  const knownAs = scope.knownAs(device);
-  if (knownAs && !context.guard.memory.knows(knownAs)) context.guard.memory.remember(knownAs);
-  return device;
-}
-
 /** The lock that answers a connect at once, if there is one. */
 export function lockOnConnect(shield: Shield, params: ConnectParams, connecting: Connecting): ErrorShape | undefined {
   const { guard } = shield.context;
   const { name, tokens } = caseOf(shield, params);
   // A guess cannot be removed from a signed connect, so the secret's lock refuses the whole connect.
   const hasOnlyTokens = tokens.length > 0 && (name === "no-guess" || name === "malformed-token");
-  const scopes = hasOnlyTokens ? tokens.map(({ scope }) => scope) : ["shared-secret"];
+  const scopes = hasOnlyTokens ? tokens.map(({ scope }) => scope) : [SECRET];
   const lock = guard.lockIfAllLocked(connecting.client, ...scopes);
   return lock && refuse(shield, lock, connecting);
 }
@@ -64,7 +56,10 @@ export async function judgeConnect(
   connecting: Connecting,
 ): Promise<ConnectForwarding | ErrorShape> {
   const { token, password, deviceToken, bootstrapToken } = params.auth ?? {};
-  const noteSecret = () => noteIfSecret(shield, connecting, [token, password, deviceToken, bootstrapToken]);
+  const noteSecret = () => {
+    const secret = secretAmong(shield, connecting, [token, password, deviceToken, bootstrapToken]);
+    if (secret !== undefined) shield.context.logins.noteSecret(connecting, secret);
+  };
   const decision = await judgeCase(shield, params, connecting, caseOf(shield, params));
   if (isError(decision) || !shield.context.logins.hasDevice(connecting.device)) {
     noteSecret();
@@ -90,7 +85,7 @@ async function judgeCase(
 
   // A possible device token is not compared here: it is free if it gets no verdict, and a match would show in the count.
   const compare = secret.canJudge && found.name !== "guess-or-token";
-  const result = await secret.try({ ...connecting, scope: "shared-secret" }, found.guess, compare);
+  const result = await secret.try({ ...connecting, scope: SECRET }, found.guess, compare);
   if (result === "right") return forwarding(shield, found, connecting, "known", []);
   if (result === "wrong") {
     if (found.name === "guess-beside-token") return forwardWithTokens(shield, found, connecting, []);
@@ -109,8 +104,8 @@ async function judgeCase(
   return forwardWithTokens(shield, found, connecting, [{ slot: result, verdictOf }]);
 }
 
-function caseOf({ context, tokens }: Shield, params: ConnectParams, removePassword = false): ConnectCase {
-  return connectCase(params, context.settings.auth.mode, (value) => tokens.has(value), removePassword);
+function caseOf({ context }: Shield, params: ConnectParams, removePassword = false): ConnectCase {
+  return connectCase(params, context.settings.auth.mode, (value) => isKnownToken(context, value), removePassword);
 }
 
 /** Adds a slot for each of the connect's tokens to those that are held. */
@@ -128,12 +123,14 @@ async function forwardWithTokens(
     }
     const verdictOf = (reply: ConnectReply) => {
       const verdict = tokenVerdict(found, token, reply);
-      if (verdict === "wrong") shield.tokens.forget(token.value);
+      if (verdict === "wrong") forget(tokenAs(shield.context, token.value));
       return verdict;
     };
     held.push({ slot, verdictOf });
   }
-  const hasKnownToken = found.tokens.some(({ scope, value }) => scope === "device-token" && shield.tokens.has(value));
+  const hasKnownToken = found.tokens.some(
+    ({ scope, value }) => scope === "device-token" && isKnownToken(shield.context, value),
+  );
   return forwarding(shield, found, connecting, hasKnownToken ? "known" : held.length > 0 ? "unknown" : "none", held);
 }
 
@@ -146,19 +143,19 @@ function forwarding(
 ): ConnectForwarding {
   const settle = (reply: ConnectReply | undefined) => {
     const refusal = reply && "refusedWith" in reply ? reply : undefined;
-    if (refusal?.isUnpaired && connecting.device) context.logins.forgetDevice(connecting.device);
+    if (refusal?.isUnpaired && connecting.device) forget(context.logins.known.devices.as(connecting.device));
     if (reply && found.guess !== undefined) {
       if (guessVerdict(found, reply, false) === "right") {
         secret.noteAccepted(found.guess);
         context.logins.noteSecret(connecting, found.guess);
       } else if (refusal && SECRET_MISMATCH.test(refusal.refusedWith)) secret.noteRefused(found.guess);
     }
-    if (reply && "admittedBy" in reply) context.logins.noteDevice(connecting);
+    if (reply && "admittedBy" in reply && reply.isPaired) context.logins.noteDevice(connecting);
     return Promise.all(held.map(({ slot, verdictOf }) => slot.end(reply ? verdictOf(reply) : "free")));
   };
   return { withoutPassword: found.withoutPassword, credential, settle };
 }
 
-function refuse({ context }: Shield, refusal: Refusal<RuleClaim>, connecting: Connecting): ErrorShape {
+function refuse({ context }: Shield, refusal: NoSlot<RuleClaim>, connecting: Connecting): ErrorShape {
   return authRefusal(context.guard.reportRefusal(refusal, connecting));
 }

@@ -1,5 +1,6 @@
 import type { Clock } from "../../common/clock.ts";
 import { parseJson } from "../../common/json.ts";
+import { forget } from "../../limits/known-set.ts";
 import { LATE_VERDICT_MS } from "../../limits/verify.ts";
 import { authRefusal, STARTING } from "../../wire/errors.ts";
 import { CLOSES } from "../../wire/frames.ts";
@@ -7,6 +8,7 @@ import type { Handshake } from "../edge/handshake.ts";
 import { type ConnectReply, CREDENTIAL_ERROR } from "./connect-cases.ts";
 import type { ConnectForwarding } from "./connect-policy.ts";
 import { relayToClient, relayToUpstream } from "./frame-relay.ts";
+import { noteRefusal, tokenAs } from "./known.ts";
 import type { Shield } from "./shield.ts";
 import { UPSTREAM_PATIENCE_MS } from "./upstream.ts";
 import type { UpstreamSocket } from "./upstream-socket.ts";
@@ -49,7 +51,7 @@ export async function forwardConnect(
   connect: OutgoingConnect,
   forwarding: ConnectForwarding,
 ): Promise<boolean> {
-  const { context, upstream, devices } = shield;
+  const { context, upstream } = shield;
   const { clock } = context;
   // The client sees none of this until the verdict has been counted.
   const received: Buffer[] = [];
@@ -77,7 +79,7 @@ export async function forwardConnect(
   } else {
     relayToClient(socket, handshake, received, clock, (closeCode, reason) => {
       const isRemoved = closeCode === CLOSES.deviceRemoved[0] && reason === CLOSES.deviceRemoved[1];
-      if (isRemoved && connect.deviceId) devices.forget(connect.deviceId);
+      if (isRemoved && connect.deviceId) forget(context.logins.known.devices.as(connect.deviceId));
     });
     if (response?.ok && handshake.isOpen) {
       relayToUpstream(handshake, socket, clock);
@@ -103,7 +105,8 @@ function ask({ ws }: UpstreamSocket, { id, frame }: OutgoingConnect, clock: Cloc
 }
 
 function replyIn({ ok, payload, error }: ConnectResponse): ConnectReply | undefined {
-  if (ok) return { admittedBy: payload?.auth?.method };
+  // Only a paired device is given a token.
+  if (ok) return { admittedBy: payload?.auth?.method, isPaired: Boolean(payload?.auth?.deviceToken) };
   const isOutage = error?.code === "UNAVAILABLE" && !error.details?.code;
   return isOutage
     ? undefined
@@ -111,17 +114,13 @@ function replyIn({ ok, payload, error }: ConnectResponse): ConnectReply | undefi
 }
 
 function learnFrom(
-  { upstream, tokens, devices }: Shield,
+  { upstream, context }: Shield,
   { payload, error }: ConnectResponse,
   { deviceId }: OutgoingConnect,
 ): void {
   upstream.version = payload?.server?.version ?? upstream.version;
   for (const issued of [payload?.auth, ...(payload?.auth?.deviceTokens ?? [])]) {
-    if (typeof issued?.deviceToken === "string") tokens.remember(issued.deviceToken);
+    if (typeof issued?.deviceToken === "string") context.guard.remember(tokenAs(context, issued.deviceToken));
   }
-  if (deviceId === undefined) return;
-  // Only a paired device is given a token.
-  if (payload?.auth?.deviceToken) devices.remember(deviceId);
-  else if (error?.details?.reason === "not-paired") devices.forget(deviceId);
-  else if (error) devices.noteRefusal(deviceId);
+  if (error && deviceId !== undefined) noteRefusal(context, deviceId);
 }

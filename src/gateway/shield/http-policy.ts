@@ -3,17 +3,20 @@
 
 import type { Eventually } from "../../common/eventually.ts";
 import type { Attempt } from "../../guard/attempt.ts";
+import { SECRET } from "../../guard/policy.ts";
 import type { RuleClaim } from "../../guard/rule.ts";
 import { tokenDigest } from "../../guard/secret.ts";
 import { DepartureOnClose } from "../../limits/departure.ts";
-import type { Refusal, Slot, Verdict } from "../../limits/store.ts";
+import { forget, isDue } from "../../limits/known-set.ts";
+import type { NoSlot, Slot, Verdict } from "../../limits/store.ts";
 import { WRONG } from "../../limits/verify.ts";
 import { bearerOf, type HttpAnswer, hookFailure, loginFailure } from "../../wire/http.ts";
 import { isFromRefusedPage } from "../edge/refused-page.ts";
 import { type Incoming, queryOf } from "../edge/request.ts";
 import { type HttpReply, hookVerdict, httpCase, httpVerdict } from "./http-cases.ts";
+import { isKnownToken, tokenAs } from "./known.ts";
 import type { RouteKind } from "./routes.ts";
-import { noteSecretAt } from "./seen-secret.ts";
+import { noteSecretInRequest } from "./seen-secret.ts";
 import type { Shield } from "./shield.ts";
 import type { UpstreamSecret } from "./upstream-secret.ts";
 
@@ -42,27 +45,23 @@ export function isRefusedPage({ context }: Shield, incoming: Incoming, kind: Rou
 }
 
 /** The lock that answers a request at once, if there is one. It compares nothing, and so needs no upstream. */
-export function lockOnRequest(
-  { context, tokens }: Shield,
-  incoming: Incoming,
-  kind: RouteKind,
-): HttpAnswer | undefined {
+export function lockOnRequest({ context }: Shield, incoming: Incoming, kind: RouteKind): HttpAnswer | undefined {
   const { client } = incoming;
-  const lock = context.guard.lockIfAllLocked(client, "shared-secret");
+  const lock = context.guard.lockIfAllLocked(client, SECRET);
   if (!lock || kind.startsWith("watch-")) return undefined;
   const offered = offeredOn(incoming, kind);
-  const found = httpCase(kind, offered, tokens.has(offered));
+  const found = httpCase(kind, offered, isKnownToken(context, offered));
   const lacksCredential = offered === undefined && (kind === "secret" || kind === "api");
   const isRefused = found === "guess" || found === "guess-or-token" || lacksCredential;
   return isRefused ? loginFailure(context.guard.reportRefusal(lock, { client, route: "http" })) : undefined;
 }
 
 export async function judgeRequest(shield: Shield, incoming: Incoming, kind: RouteKind): Promise<HttpDecision> {
-  const { context, secret, tokens, upstream } = shield;
+  const { context, secret, upstream } = shield;
   const offered = offeredOn(incoming, kind);
-  const found = httpCase(kind, offered, tokens.has(offered));
+  const found = httpCase(kind, offered, isKnownToken(context, offered));
   const attempt = {
-    scope: "shared-secret",
+    scope: SECRET,
     client: incoming.client,
     route: found === "plugin-bearer" ? "plugin" : "http",
   };
@@ -70,8 +69,7 @@ export async function judgeRequest(shield: Shield, incoming: Incoming, kind: Rou
   const verdictOf: VerdictOf = (reply) => {
     const verdict = httpVerdict(found, kind, incoming.req.method, reply, secret.isGenuine(offered));
     if (verdict === "right") context.logins.noteSecret(attempt, offered);
-    else if (reply.status < 400 && secret.isGenuine(offered))
-      void creditIfGuarded(shield, incoming, kind, attempt, offered);
+    else if (reply.status < 400 && secret.isGenuine(offered)) void creditIfGuarded(shield, incoming, attempt, offered);
     return verdict;
   };
 
@@ -88,7 +86,7 @@ export async function judgeRequest(shield: Shield, incoming: Incoming, kind: Rou
     }
     case "known-token":
       return forwardInSlot(shield, incoming, { ...attempt, scope: "device-token" }, ({ status }) => {
-        if (status === 401) tokens.forget(offered);
+        if (status === 401) forget(tokenAs(context, offered));
         else if (status !== 429) context.logins.noteDeviceToken(attempt, tokenDigest(offered));
         return status === 401 ? "wrong" : "free";
       });
@@ -110,12 +108,13 @@ export async function judgeRequest(shield: Shield, incoming: Incoming, kind: Rou
  * The secret has passed on a route that may answer any bearer. Its sender is spared only if a wrong one would have been
  * refused there, and so counted. Otherwise being spared would show which of many free guesses was right.
  */
-async function creditIfGuarded(shield: Shield, incoming: Incoming, kind: RouteKind, attempt: Attempt, secret: string) {
-  const { logins } = shield.context;
-  const isKnown = logins.isSpared(attempt.client) && (attempt.client.loopback || logins.hasUsedSecret(attempt.client));
-  if (isKnown || !(await shield.upstream.guardsRoute(incoming))) return;
-  logins.spareSender(attempt.client);
-  noteSecretAt(shield, attempt, secret, kind);
+async function creditIfGuarded(shield: Shield, incoming: Incoming, attempt: Attempt, secret: string) {
+  const { guard, logins } = shield.context;
+  const spared = guard.earnedBy(attempt);
+  const hasNews = (spared && isDue(spared)) || !(attempt.client.loopback || logins.hasUsedSecret(attempt.client));
+  if (!hasNews || !(await shield.upstream.guardsRoute(incoming))) return;
+  void guard.remember(spared);
+  noteSecretInRequest(shield, incoming, attempt.route, secret);
 }
 
 export function judgeHookToken(
@@ -180,7 +179,7 @@ function decisionOn(
   { context: { guard, unauthenticated } }: Shield,
   { req }: Incoming,
   attempt: Attempt,
-  slot: Slot<RuleClaim> | Refusal<RuleClaim>,
+  slot: Slot<RuleClaim> | NoSlot<RuleClaim>,
   verdictOf: VerdictOf,
   refuse: typeof loginFailure,
 ): HttpDecision {
@@ -191,7 +190,7 @@ function decisionOn(
     if (verdict === "right") unauthenticated.remove(req.socket);
     return slot.end(verdict);
   };
-  return { settle, holdsSlot: !guard.scope(attempt.scope).isExempt(attempt.client) };
+  return { settle, holdsSlot: !guard.isExempt(attempt.scope, attempt.client) };
 }
 
 function offeredOn(incoming: Incoming, kind: RouteKind): string | undefined {

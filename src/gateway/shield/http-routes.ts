@@ -35,7 +35,7 @@ async function judgeAndRelay(shield: Shield, exchange: Exchange, kind: RouteKind
   if (!hasRoomFor(context, exchange)) return send(res, TOO_MANY_SOCKETS);
   // While the upstream is down no credential is compared, so nothing is counted and a guesser learns nothing.
   if (!upstream.isReachable && !(await upstream.checkReachable())) return send(res, GATEWAY_STARTING);
-  noteIfSecretInRequest(shield, exchange, kind === "hook" ? "hooks" : kind === "unknown" ? "plugin" : "http", kind);
+  noteIfSecretInRequest(shield, exchange, kind === "hook" ? "hooks" : kind === "unknown" ? "plugin" : "http");
   const follow = (decision: HttpDecision, body?: string) =>
     "status" in decision ? send(res, decision) : relayHttp(shield, exchange, decision, body);
 
@@ -60,7 +60,7 @@ async function judgeAndRelay(shield: Shield, exchange: Exchange, kind: RouteKind
   const scope = isGiven(bootstrapToken) ? "bootstrap-token" : "device-token";
   const decision = await forwardInSlot(shield, exchange, { scope, client, route: "watch" }, ({ status }) => {
     if (status === 200) {
-      void context.guard.reset("watch-challenge", client);
+      void context.guard.inspector.clearOwn("watch-challenge", client);
       context.logins.noteDevice({ client, route: "watch", app: "openclaw-watchos", device: device?.id });
     }
     return status === 401 ? "wrong" : status === 200 ? "right" : "free";

@@ -1,5 +1,4 @@
 import type { GatewayContext } from "../edge/context.ts";
-import type { KnownDevices, KnownTokens } from "./known.ts";
 import type { Upstream } from "./upstream.ts";
 import type { UpstreamSecret } from "./upstream-secret.ts";
 
@@ -11,6 +10,6 @@ export interface Shield {
   readonly hookToken: UpstreamSecret;
   /** Wherever the file has put the hooks. An upstream that has not reloaded it still serves them there. */
   readonly hookPaths: Set<string>;
-  readonly tokens: KnownTokens;
-  readonly devices: KnownDevices;
+  /** Each records a use of the secret that has been put off for a moment. */
+  readonly waitingLogins: Set<() => void>;
 }

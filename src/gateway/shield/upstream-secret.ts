@@ -1,13 +1,13 @@
 import type { Attempt } from "../../guard/attempt.ts";
 import type { RuleClaim } from "../../guard/rule.ts";
 import { Secret } from "../../guard/secret.ts";
-import type { Refusal, Slot } from "../../limits/store.ts";
+import type { NoSlot, Slot } from "../../limits/store.ts";
 import type { GatewayContext } from "../edge/context.ts";
 
 const EARLIER_KEPT = 8;
 
 /** How a guess stands after the shield's look at it. A slot means that only the upstream can give the verdict. */
-export type GuessResult = "right" | "wrong" | Slot<RuleClaim> | Refusal<RuleClaim>;
+export type GuessResult = "right" | "wrong" | Slot<RuleClaim> | NoSlot<RuleClaim>;
 
 interface Listener {
   /** The upstream has refused the file's value. */

@@ -1,3 +1,4 @@
+import { MAX_KEYS, SECRET } from "../../guard/policy.ts";
 import { formatAddress } from "../../identity/address.ts";
 import type { Client } from "../../identity/client.ts";
 import { Budget } from "../../limits/budget.ts";
@@ -5,6 +6,7 @@ import { DepartureOnClose } from "../../limits/departure.ts";
 import { InFlight } from "../../limits/in-flight.ts";
 import { type Key, textKey } from "../../limits/key.ts";
 import { Lockout } from "../../limits/lockout.ts";
+import { MemoryStore } from "../../limits/memory-store.ts";
 import type { Claim } from "../../limits/store.ts";
 import type { Incoming } from "../edge/request.ts";
 import { socketKeyOf } from "../edge/unauthenticated-sockets.ts";
@@ -17,15 +19,8 @@ const EAGER_PER_CLIENT = 8;
 const MOST_PER_CLIENT = 16;
 const EAGER_IN_ALL = 128;
 /** A client that closes this many upstream sockets without logging in gets the shield's own challenge for a while. */
-const WASTE = {
-  name: "shield:waste",
-  maxAttempts: 12,
-  windowMs: 10_000,
-  lockoutMs: 30_000,
-  countsSubjectOnce: false,
-  clearsOnSuccess: false,
-};
-const ON_REQUEST = { name: "shield:opens", maxRequests: 2, windowMs: 1000 };
+const WASTE = { name: "shield:waste", maxAttempts: 12, windowMs: 10_000, lockoutMs: 30_000, maxKeys: MAX_KEYS };
+const ON_REQUEST = { name: "shield:opens", maxRequests: 2, windowMs: 1000, maxKeys: MAX_KEYS };
 /** How long a socket is held for a device. The upstream closes one that sends no connect in 15 s. */
 const HOLD_MS = 10_000;
 
@@ -39,6 +34,8 @@ interface Held {
 /** Limits the unauthenticated sockets that clients make us open. Each costs the upstream about 5 ms of CPU. */
 export class UpstreamSockets {
   readonly #shield: Shield;
+  /** These counts are about this shield's own sockets, so they are not the guard's, and are never shared. */
+  readonly #counts: MemoryStore;
   readonly #waste: Lockout;
   readonly #opens: Budget;
   readonly #open = new InFlight();
@@ -49,17 +46,15 @@ export class UpstreamSockets {
   #openInAll = 0;
 
   constructor(shield: Shield) {
-    const { memory, settings } = shield.context.guard;
+    this.#counts = new MemoryStore(shield.context.clock);
     this.#shield = shield;
-    this.#waste = memory.register(new Lockout({ ...WASTE, maxKeys: settings.maxKeys }));
-    this.#opens = memory.register(new Budget({ ...ON_REQUEST, maxKeys: settings.maxKeys }));
+    this.#waste = this.#counts.register(new Lockout(WASTE));
+    this.#opens = this.#counts.register(new Budget(ON_REQUEST));
   }
 
   isLockedOrWasteful(client: Client): boolean {
     const { guard } = this.#shield.context;
-    return Boolean(
-      guard.lockIfAllLocked(client, "shared-secret") ?? guard.memory.longestLock(this.#wasteClaims(client)),
-    );
+    return Boolean(guard.lockIfAllLocked(client, SECRET) ?? this.#counts.knownLock(this.#wasteClaims(client)));
   }
 
   /** Whether a client may cost an upstream socket before it has shown a credential. */
@@ -79,11 +74,11 @@ export class UpstreamSockets {
 
   /** Whether one more socket may be opened now for a client whose credential only the upstream can judge. */
   mayOpenOnRequest(client: Client): boolean {
-    return this.#shield.context.guard.memory.spend(this.#opens, keyOf(client), 1).allowed;
+    return this.#counts.spend(this.#opens, keyOf(client), 1).allowed;
   }
 
   noteWaste(client: Client): void {
-    this.#shield.context.guard.memory.fail(this.#wasteClaims(client));
+    this.#counts.fail(this.#wasteClaims(client));
   }
 
   /**

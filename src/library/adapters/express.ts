@@ -1,7 +1,7 @@
 import type { NextFunction, Request, Response } from "express";
 import { DepartureOnClose } from "../../limits/departure.ts";
 import { send } from "../../wire/http.ts";
-import { type Decision, runMiddleware, runOnRefusal } from "../middleware.ts";
+import { type RequestDecision, runMiddleware, runOnRefusal } from "../middleware.ts";
 import { WardenCore } from "../warden.ts";
 import type { CommonOptions, Refusal, Warden } from "../warden-types.ts";
 import { addQuota, prepareRefusal } from "./server-response.ts";
@@ -27,7 +27,7 @@ export function createWarden(options: WardenOptions = {}): Warden<Request, Middl
   const core = new WardenCore<Request>(options);
   const { onRefusal } = options;
 
-  function carryOut(decision: Decision, req: Request, res: Response, next: NextFunction): void {
+  function carryOut(decision: RequestDecision, req: Request, res: Response, next: NextFunction): void {
     if (decision.quota) addQuota(res, decision.quota);
     const { refusal } = decision;
     if (!refusal) return next();

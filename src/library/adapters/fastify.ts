@@ -1,6 +1,6 @@
 import type { FastifyReply, FastifyRequest, RawServerBase, RouteGenericInterface } from "fastify";
 import { DepartureOnClose } from "../../limits/departure.ts";
-import { type Decision, hintsOf, runMiddleware, runOnRefusal } from "../middleware.ts";
+import { hintsOf, type RequestDecision, runMiddleware, runOnRefusal } from "../middleware.ts";
 import { WardenCore } from "../warden.ts";
 import type { CommonOptions, Refusal, Warden } from "../warden-types.ts";
 
@@ -40,7 +40,7 @@ export function createWarden(options: WardenOptions = {}): Warden<Request, Hook>
   const core = new WardenCore<Request>(options);
   const { onRefusal } = options;
 
-  function carryOut(decision: Decision, request: Request, reply: FastifyReply, done: Done): unknown {
+  function carryOut(decision: RequestDecision, request: Request, reply: FastifyReply, done: Done): unknown {
     const { refusal, quota } = decision;
     if (quota) {
       append(reply, "ratelimit-policy", quota.policy);
@@ -60,7 +60,7 @@ export function createWarden(options: WardenOptions = {}): Warden<Request, Hook>
   return core.adapt<Hook>((middleware) => (givenRequest, givenReply, done) => {
     const request = givenRequest as unknown as Request;
     const reply = givenReply as unknown as FastifyReply;
-    const onDecision = (decision: Decision) => carryOut(decision, request, reply, done);
+    const onDecision = (decision: RequestDecision) => carryOut(decision, request, reply, done);
     runMiddleware(middleware, request, request.raw, new DepartureOnClose(reply.raw), onDecision, done);
   });
 }

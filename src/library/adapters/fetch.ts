@@ -1,5 +1,5 @@
 import { departureOnAbort } from "../../limits/departure.ts";
-import type { Refused } from "../middleware.ts";
+import type { RefusedRequest } from "../middleware.ts";
 import { headOf } from "../request.ts";
 import { WardenCore } from "../warden.ts";
 import type { CommonOptions, Refusal, Warden } from "../warden-types.ts";
@@ -34,7 +34,7 @@ export function createWarden(options: WardenOptions): Warden<Request, Wrapper> {
   if (options?.clientAddress === undefined)
     throw new TypeError("gatewarden/fetch needs clientAddress, because a Request does not say who sent it");
 
-  async function refuse({ refusal, answer }: Refused, request: Request, rest: unknown[]): Promise<Response> {
+  async function refuse({ refusal, answer }: RefusedRequest, request: Request, rest: unknown[]): Promise<Response> {
     const own = await options.onRefusal?.(refusal, request, ...rest);
     if (own) return withHints(own, answer);
     return new Response(answer.body, { status: answer.status, headers: answer.frameworkHeaders });

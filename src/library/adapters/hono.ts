@@ -2,7 +2,7 @@ import type { Context, MiddlewareHandler, Next } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { Eventually } from "../../common/eventually.ts";
 import { DepartureOnClose, departureOnAbort } from "../../limits/departure.ts";
-import { type CoreMiddleware, type Decision, hintsOf, type Refused } from "../middleware.ts";
+import { type CoreMiddleware, hintsOf, type RefusedRequest, type RequestDecision } from "../middleware.ts";
 import { headOf } from "../request.ts";
 import { WardenCore } from "../warden.ts";
 import type { CommonOptions, Refusal, Warden } from "../warden-types.ts";
@@ -27,14 +27,14 @@ export function createWarden(options: WardenOptions = {}): Warden<Context, Middl
   const core = new WardenCore<Context>(options);
   const { onRefusal } = options;
 
-  async function refuseAsTheAppDoes(c: Context, { refusal, answer }: Refused): Promise<Response> {
+  async function refuseAsTheAppDoes(c: Context, { refusal, answer }: RefusedRequest): Promise<Response> {
     c.status(answer.status as ContentfulStatusCode);
     for (const [name, value] of hintsOf(answer)) c.header(name, value);
     const own = await onRefusal?.(refusal, c);
     return own ? withHints(own, answer) : refuse(c, { refusal, answer });
   }
 
-  function carryOut(decision: Decision, c: Context, next: Next) {
+  function carryOut(decision: RequestDecision, c: Context, next: Next) {
     if (!decision.refusal) return next();
     return onRefusal ? refuseAsTheAppDoes(c, decision) : refuse(c, decision);
   }
@@ -58,13 +58,13 @@ export function createWarden(options: WardenOptions = {}): Warden<Context, Middl
   });
 }
 
-function decide(middleware: CoreMiddleware<Context>, c: Context): Eventually<Decision> {
+function decide(middleware: CoreMiddleware<Context>, c: Context): Eventually<RequestDecision> {
   const { incoming, outgoing, server = c.env } = c.env ?? {};
   if (incoming) return middleware(c, incoming, new DepartureOnClose(outgoing ?? incoming.socket));
   const request = c.req.raw;
   return middleware(c, headOf(request, server?.requestIP?.(request)?.address), departureOnAbort(request.signal));
 }
 
-function refuse(c: Context, { answer }: Refused): Response {
+function refuse(c: Context, { answer }: RefusedRequest): Response {
   return c.body(answer.body, answer.status as ContentfulStatusCode, answer.frameworkHeaders);
 }

@@ -7,8 +7,14 @@ import type { Verifier } from "../../limits/verify.ts";
 import { authRefusal, type ErrorShape, invalidRequest, writeRefusal } from "../../wire/errors.ts";
 import { INTERNAL_ERROR, send } from "../../wire/http.ts";
 import { idOf } from "../check-ids.ts";
-import { type Checked, LOGIN } from "../logins.ts";
-import { type CoreMiddleware, type Decision, type Refused, runMiddleware, runOnRefusal } from "../middleware.ts";
+import { type Checked, LOGIN } from "../checks.ts";
+import {
+  type CoreMiddleware,
+  type RefusedRequest,
+  type RequestDecision,
+  runMiddleware,
+  runOnRefusal,
+} from "../middleware.ts";
 import { WardenCore } from "../warden.ts";
 import type { CommonOptions, Refusal, Warden } from "../warden-types.ts";
 import { addQuota, prepareRefusal } from "./server-response.ts";
@@ -74,7 +80,7 @@ export function createWarden(options: WardenOptions = {}): NodeWarden {
     ...warden,
     async loginMessage(req, verify, account) {
       const sender = core.clients.identify(req, req);
-      const attempt = core.logins.attemptOf(
+      const attempt = core.checks.attemptOf(
         messageCheck(verify),
         sender,
         req,
@@ -109,7 +115,7 @@ type Middleware = CoreMiddleware<IncomingMessage>;
 
 function guardRequests(middleware: Middleware, listener: RequestListener, options: WardenOptions): RequestListener {
   return (req, res) => {
-    const onDecision = (decision: Decision) => {
+    const onDecision = (decision: RequestDecision) => {
       if (decision.quota) addQuota(res, decision.quota);
       return decision.refusal ? refuse(decision, req, res, options) : listener(req, res);
     };
@@ -121,7 +127,7 @@ function guardUpgrades(middleware: Middleware, listener: UpgradeListener, option
   return (req, socket, head) => {
     // Node takes its own error listener off a socket that it hands over for an upgrade.
     socket.on("error", () => {});
-    const onDecision = (decision: Decision) => {
+    const onDecision = (decision: RequestDecision) => {
       if (!decision.refusal) return listener(req, socket, head);
       const res = responseOn(socket, req);
       if (decision.quota) addQuota(res, decision.quota);
@@ -140,7 +146,12 @@ function responseOn(socket: Duplex, req: IncomingMessage): ServerResponse {
   return res.on("finish", () => socket.end(() => socket.destroy()));
 }
 
-function refuse(refused: Refused, req: IncomingMessage, res: ServerResponse, { onRefusal }: WardenOptions): void {
+function refuse(
+  refused: RefusedRequest,
+  req: IncomingMessage,
+  res: ServerResponse,
+  { onRefusal }: WardenOptions,
+): void {
   if (res.headersSent) return;
   if (!onRefusal) return send(res, refused.answer, refused.answer.ownHeaders);
   prepareRefusal(res, refused);

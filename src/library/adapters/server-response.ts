@@ -1,6 +1,6 @@
 // Writes a decision to Node's own response, for the adapters that have one.
 import type { ServerResponse } from "node:http";
-import { hintsOf, type Quota, type Refused } from "../middleware.ts";
+import { hintsOf, type Quota, type RefusedRequest } from "../middleware.ts";
 
 export function addQuota(res: ServerResponse, { policy, state }: Quota): void {
   if (res.headersSent) return;
@@ -9,7 +9,7 @@ export function addQuota(res: ServerResponse, { policy, state }: Quota): void {
 }
 
 /** Sets the status and the headers, so that the app's `onRefusal` need only write a body. */
-export function prepareRefusal(res: ServerResponse, { answer }: Refused): void {
+export function prepareRefusal(res: ServerResponse, { answer }: RefusedRequest): void {
   res.statusCode = answer.status;
   for (const [name, value] of hintsOf(answer)) res.setHeader(name, value);
 }

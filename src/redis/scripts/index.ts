@@ -3,7 +3,8 @@ import { hash } from "node:crypto";
 import announcements from "./announcements.lua";
 import budgets from "./budgets.lua";
 import entries from "./entries.lua";
-import gatewayUpgrade from "./gateway-upgrade.lua";
+import upgrade from "./from-0.1.lua";
+import gatewayUpgrade from "./from-0.2.lua";
 import known from "./known.lua";
 import listing from "./listing.lua";
 import lockouts from "./lockouts.lua";
@@ -11,7 +12,6 @@ import prelude from "./prelude.lua";
 import probe from "./probe.lua";
 import records from "./records.lua";
 import rows from "./rows.lua";
-import upgrade from "./upgrade.lua";
 
 export interface Script {
   readonly text: string;
@@ -29,6 +29,6 @@ export const KNOWN = script(prelude, known);
 export const ENTRIES = script(prelude, entries);
 export const LISTING = script(prelude, listing);
 export const ANNOUNCEMENTS = script(prelude, announcements);
-export const UPGRADE = script(prelude, upgrade);
-export const GATEWAY_UPGRADE = script(prelude, gatewayUpgrade);
+export const FROM_0_1 = script(prelude, upgrade);
+export const FROM_0_2 = script(prelude, gatewayUpgrade);
 export const PROBE = script(probe);

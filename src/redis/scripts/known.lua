@@ -1,4 +1,4 @@
--- One list of known clients: a sorted set, by the time at which each is forgotten. It follows known-clients.ts.
+-- One list of known clients: a sorted set, by the time at which each is forgotten. It follows known-set.ts.
 local list, operation, group = KEYS[2], ARGV[2], ARGV[3]
 local client = group .. ARGV[4]
 local SEARCHED = 256

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { times } from "../../../harness/clients.js";
 import { ManualClock } from "../../../harness/clock.js";
+import { bareContext } from "../../../harness/context.js";
 import { tryCredentials } from "../../../src/gateway/embedded/credentials.ts";
-import { Guard } from "../../../src/guard/guard.ts";
 import { clientFromKey } from "../../../src/identity/client.ts";
 import { closeFor } from "../../../src/wire/frames.ts";
 
@@ -20,7 +20,7 @@ test.each([
   ["device-token", "shared-secret"],
   ["shared-secret", "device-token"],
 ])("with %s locked first and %s later, the wait is the longer one", async (first, second) => {
-  const guard = new Guard({ clock: new ManualClock() });
+  const { guard } = bareContext({ clock: new ManualClock() });
   await lock(guard, first);
   guard.clock.advance(1000);
   await lock(guard, second);
@@ -28,7 +28,7 @@ test.each([
 });
 
 test("a full line is a retryable UNAVAILABLE, even beside a lock", async () => {
-  const guard = new Guard({ clock: new ManualClock() });
+  const { guard } = bareContext({ clock: new ManualClock() });
   await times(SLOTS + LINE, () => void guard.takeSlot({ ...connect, scope: "device-token" }));
   await lock(guard, "shared-secret");
   const error = await tryCredentials(guard, connect, credentials);

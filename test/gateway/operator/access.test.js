@@ -1,4 +1,4 @@
-import { appendFileSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { appendFileSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
@@ -185,6 +185,21 @@ test("bans that have ended take no room", async () => {
   expect((await load(12)).error.message).toContain("at most 250000");
   gateway.clock.advance(3_600_000);
   expect((await load(12)).changed).toBe(130_000);
+});
+
+test("bans that have ended leave the file, though it was old at the start", async () => {
+  const first = await startGateway();
+  await first.api("ban", { client: from });
+  await first.close();
+  const path = join(first.stateDir, "access.jsonl");
+  utimesSync(path, ...Array(2).fill(new Date(Date.now() - 20 * DAY_MS)));
+  const second = await startGateway({ directory: first.directory });
+  const client = Array.from({ length: 10_000 }, (_, n) => `11.0.${n >> 8}.${n & 255}`);
+  await times(
+    20,
+    (feed) => second.clock.advance(1000) ?? second.api("blocklist", { client, source: `feed${feed}`, for: "1s" }),
+  );
+  expect(statSync(path).size).toBeLessThan(1_000_000);
 });
 
 test.each([

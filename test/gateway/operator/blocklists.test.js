@@ -23,9 +23,18 @@ test.each([
   ["JSON lines", '{"cidr":"192.0.2.1","id":"A"}\n{"cidr":"203.0.113.0\\/24"}\n{"type":"metadata","size":2}'],
   ["one JSON value", JSON.stringify({ meta: { at: "now" }, data: BOTH.map((ip) => ({ ip, score: 100 })) })],
   ["spans", "192.0.2.1\n203.0.113.0\t203.0.113.255\t24\n"],
+  ["quoted spans", '"192.0.2.1","192.0.2.1"\n"203.0.113.0","203.0.113.255"'],
+  ["named spans", "Some Corp:192.0.2.1-192.0.2.1\nOther Corp:203.0.113.0-203.0.113.255"],
+  ["masks", "192.0.2.1 255.255.255.255\n203.0.113.0 255.255.255.0"],
+  ["everything on one line", "192.0.2.1, 203.0.113.0/24"],
+  ["its publisher's address", JSON.stringify({ updatedBy: "198.51.100.1", ips: BOTH })],
   ["a proxy's rules", "deny 192.0.2.1;\ndeny 203.0.113.0/24;\n"],
 ])("a list with %s is read", (_kind, text) =>
-  expect(readBlocklist(text, "list").filter((entry) => /^\d/.test(entry))).toEqual(BOTH),
+  expect(
+    readBlocklist(text, "list")
+      .filter((entry) => /^\d/.test(entry))
+      .map((entry) => entry.replace("/32", "")),
+  ).toEqual(BOTH),
 );
 
 test("what cannot be banned is skipped and named, and the rest is loaded", async () => {
@@ -36,6 +45,16 @@ test("what cannot be banned is skipped and named, and the rest is loaded", async
   expect(code).toBe(0);
   expect(stdout).toMatch(/^my_list.txt now bans 2 entries for good: 2 added and 0 lifted.\nSkipped 6 entries:/);
   expect(stdout).toMatch(/this machine.*private or tailnet.*reserved.*trusted proxy.*example\.com: it is no address/s);
+  expect(await bansOf(gateway)).toEqual(BOTH);
+});
+
+test("a range that was cut short, and a span that is no CIDR range, are skipped", async () => {
+  const gateway = await startGateway();
+  const { stdout } = await load(
+    gateway,
+    [...BOTH, "192.0.2.3-192.0.2.9", "2001:db8::1-2001:db8::ff", "2a0b:4340::/3"].join("\n"),
+  );
+  expect(stdout).toMatch(/Skipped 3 entries.*2a0b:4340::\/3: it looks cut short/s);
   expect(await bansOf(gateway)).toEqual(BOTH);
 });
 
@@ -57,6 +76,8 @@ test.each([
   ["only comments", "# the list is being rebuilt\n"],
   ["an error page", "<html>\n<h1>Too many requests</h1>\n<p>Your address is 198.51.100.1</p>\n</html>"],
   ["JSON that is cut short", '{"data":[{"ip":"192.0.2.7"},{"ip":"192.0.2.8"},{"i'],
+  ["an error in JSON", '{"error":"rate limited","ip":"198.51.100.1"}'],
+  ["an error in words", "Rate limit exceeded for your IP 198.51.100.1\n"],
   ["only private ranges", "10.0.0.0/8\n"],
   ["UTF-16", Buffer.from("\ufeff192.0.2.7\n", "utf16le")],
 ])("a list that is %s changes nothing", async (_kind, content) => {

@@ -168,11 +168,24 @@ test("a shield sees a secret that is shaped like a device token on a GET", async
   expect(alarming(shield)).toEqual([`secret ${THIEF}`]);
 });
 
-test("a shield sees the secret on the Control UI's own routes too, once no device has followed", async () => {
+test("a shield sees the secret on the Control UI's own routes too, once no device has followed or it stops", async () => {
   const shield = await shieldBefore(await startGateway());
   await shield.http("/control-ui-config.json", { from: THIEF, bearer: TOKEN });
   shield.clock.advance(3500);
-  expect(alarming(shield)).toEqual([`secret ${THIEF}`]);
+  await shield.http("/control-ui-config.json", { from: "192.0.2.1", bearer: TOKEN });
+  await shield.close();
+  expect(alarming(shield)).toEqual([`secret ${THIEF}`, "secret 192.0.2.1"]);
+});
+
+test.skipIf(!REDIS)("Redis: a gateway that still has the old secret does not hide a use of the new one", async () => {
+  const { url } = await redisServer();
+  const [changed, behind] = [await startGateway({ redis: url }), await startGateway({ redis: url })];
+  changed.edit({ auth: { token: NEW_TOKEN } });
+  await changed.api("status", {}, { bearer: NEW_TOKEN });
+  await behind.rpc("health", {}, { from: THIEF });
+  await expect.poll(() => alarming(behind)).toHaveLength(1);
+  await changed.rpc("health", {}, { from: THIEF, bearer: NEW_TOKEN });
+  await expect.poll(() => alarming(changed)).toEqual([`secret ${THIEF}`]);
 });
 
 test.skipIf(!REDIS)("Redis: what it holds is the same whatever the secret is", async () => {

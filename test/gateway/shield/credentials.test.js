@@ -105,7 +105,7 @@ describe("while an address is locked", () => {
     const { tap, shield } = await setUp();
     const { device, deviceToken } = await shield.paired();
     await shield.close();
-    expect(readFileSync(join(shield.stateDir, "known-tokens.json"), "utf8")).not.toContain(deviceToken);
+    expect(readFileSync(join(shield.stateDir, "known.jsonl"), "utf8")).not.toContain(deviceToken);
     const next = await startShield(tap.port, { directory: shield.directory });
     await next.lock({ from });
     expect((await next.persist({ from, device, token: deviceToken })).code).toBe("ok");

@@ -6,13 +6,12 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { times } from "../../../harness/clients.js";
 import { ManualClock } from "../../../harness/clock.js";
+import { bareContext } from "../../../harness/context.js";
 import { SEEDED } from "../../../harness/model.js";
-import { GatewayContext } from "../../../src/gateway/edge/context.ts";
 import { judgeConnect, lockOnConnect } from "../../../src/gateway/shield/connect-policy.ts";
 import { judgeRequest, lockOnRequest } from "../../../src/gateway/shield/http-policy.ts";
+import { tokenAs } from "../../../src/gateway/shield/known.ts";
 import { UpstreamSecret } from "../../../src/gateway/shield/upstream-secret.ts";
-import { Guard } from "../../../src/guard/guard.ts";
-import { DEFAULT_RATE_LIMIT } from "../../../src/guard/policy.ts";
 import { clientFromKey } from "../../../src/identity/client.ts";
 
 const client = clientFromKey("203.0.113.5");
@@ -20,35 +19,48 @@ const shaped = (letter) => letter.repeat(43);
 const KNOWN_TOKEN = shaped("k");
 /** Valid, but issued before the shield was put in place. */
 const OLDER_TOKEN = shaped("o");
+const REFUSED_SECRET = "only in the file";
 const SETUP_CODE = "setup code";
 const GUESSES = ["a guess", "another guess", shaped("g")];
+
+/** The real one takes a slow hash of each new secret. */
+const NO_SECRETS = { formerSubjectOf() {}, tagOf() {} };
 
 const oneOf = (...values) => fc.constantFrom(...values);
 const worlds = fc.record({
   mode: oneOf("token", "password"),
-  file: oneOf("holds the secret", "held it earlier", "cannot be read"),
+  file: oneOf("holds the secret", "held it earlier", "cannot be read", "holds one that is refused"),
   lock: oneOf(undefined, undefined, "shared-secret", "device-token", "bootstrap-token"),
   upstream: oneOf("well", "well", "old", "locked for the secret", "locked for tokens", "silent"),
 });
 
 /** A shield whose client has one failure already, so that a count which is cleared shows too. */
-function shieldIn({ mode, file, lock }, secret) {
-  const guard = new Guard({ clock: new ManualClock() });
-  const settings = { auth: { mode }, origins: { allowedOrigins: [] }, rateLimit: DEFAULT_RATE_LIMIT };
-  const context = new GatewayContext(guard, () => {}, settings);
-  const known = new UpstreamSecret(context, file === "cannot be read" ? undefined : secret, () => {});
+async function shieldIn({ mode, file, lock }, secret) {
+  const context = bareContext({ auth: { mode }, secrets: NO_SECRETS, clock: new ManualClock() });
+  const { guard } = context;
+  const inFile = { "cannot be read": undefined, "holds one that is refused": REFUSED_SECRET };
+  let refusals = 0;
+  const known = new UpstreamSecret(context, file in inFile ? inFile[file] : secret, { onRefused: () => refusals++ });
+  const shield = { context, secret: known };
+  if (file === "holds one that is refused") {
+    const params = { auth: { token: REFUSED_SECRET }, client: { id: "cli" } };
+    const forwarding = await judgeConnect(shield, params, { client: clientFromKey("198.51.100.7"), route: "connect" });
+    await forwarding.settle(replyTo(params, { mode, upstream: "well" }, secret));
+    expect([refusals, known.canJudge]).toEqual([1, false]);
+  }
+  guard.remember(tokenAs(context, KNOWN_TOKEN));
   if (file === "held it earlier") known.follow("not taken up yet");
   const fail = (scope) => guard.attempt({ scope, client }, () => false);
   fail("shared-secret");
   for (let count = 0; lock && count < 10; count++) fail(lock);
-  const remaining = () => guard.check(guard.scope("shared-secret").claimsOf(client)).remaining;
-  return { context, secret: known, tokens: { has: (value) => value === KNOWN_TOKEN, forget() {} }, remaining };
+  const remaining = () => guard.check({ scope: "shared-secret", client }).remaining;
+  return { ...shield, remaining };
 }
 
 async function expectNoFreeGuess(world, run) {
   const [allWrong, ...eachRight] = await times(1 + GUESSES.length, async (index) => {
     const secret = ["the real secret", ...GUESSES][index];
-    const shield = shieldIn(world, secret);
+    const shield = await shieldIn(world, secret);
     return { answer: await run(shield, secret), remaining: shield.remaining() };
   });
   const charged = world.lock === "shared-secret" ? 0 : 10 - 1 - allWrong.remaining;
@@ -79,7 +91,7 @@ function replyTo({ auth, device, client: app }, { mode, upstream }, secret) {
 }
 
 test("in a connect, over every mix of credentials, locks and upstream answers", async () => {
-  const value = oneOf(undefined, undefined, ...GUESSES, KNOWN_TOKEN, OLDER_TOKEN);
+  const value = oneOf(undefined, undefined, ...GUESSES, KNOWN_TOKEN, OLDER_TOKEN, REFUSED_SECRET);
   const connects = fc.record({
     auth: fc.record({
       token: value,
@@ -131,9 +143,9 @@ test("over HTTP, on every kind of route", async () => {
       expectNoFreeGuess(world, async (parts, secret) => {
         const shield = { ...parts, upstream: { guardsRoute: () => route.isGuarded } };
         const req = { method: route.method, headers: { authorization: `Bearer ${bearer}` }, socket: {} };
+        const incoming = { req, client, path: "/" };
         const decision =
-          lockOnRequest(shield, { req, client }, route.kind) ??
-          (await judgeRequest(shield, { req, client }, route.kind));
+          lockOnRequest(shield, incoming, route.kind) ?? (await judgeRequest(shield, incoming, route.kind));
         if (decision.status) return decision.status;
         const answer = answerTo(decision.withoutBearer ? undefined : bearer, route, world, secret);
         await decision.settle?.(answer);

@@ -96,7 +96,7 @@ export class WatchRoutes {
     const result = await authenticate(context, this.#devices, connect);
     if (isError(result)) return answerFor(result);
     if (!result.token) return UNAUTHORIZED;
-    await context.guard.reset("watch-challenge", client);
+    await context.guard.inspector.clearOwn("watch-challenge", client);
     const sessionToken = newToken();
     const nodeId = params.device.id;
     const { deviceToken } = result.token;

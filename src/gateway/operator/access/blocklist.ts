@@ -6,7 +6,7 @@ import { invalidRequest, RpcError } from "../../../wire/errors.ts";
 import type { OperatorContext } from "../context.ts";
 import type { BlocklistChange, Skipped } from "../reports.ts";
 import { type AccessRequest, applyEdit, termsOf } from "./change.ts";
-import { checkRoom, neverBanned, type Protected, readRange, whatIsCovered } from "./checks.ts";
+import { checkRoom, isSlip, neverBanned, type Protected, readRange, whatIsCovered } from "./checks.ts";
 import { idOf, sourceOf, targetsOf } from "./entry.ts";
 
 /** A list is stored in parts, each small enough for one call to Redis. */
@@ -55,8 +55,13 @@ function sortOut(texts: readonly string[], spared: readonly Protected[]) {
   for (const text of texts) {
     const range = readRange(text);
     const covered = range && whatIsCovered(range, spared);
-    if (range && !covered) usable.add(formatRange(range));
-    else skipped.push({ text: text.slice(0, 80), why: range ? `it covers ${covered}` : "it is no address or range" });
+    const why = covered
+      ? `it covers ${covered}`
+      : range && isSlip(range)
+        ? "it looks cut short, and is very wide"
+        : undefined;
+    if (range && !why) usable.add(formatRange(range));
+    else skipped.push({ text: text.slice(0, 80), why: why ?? "it is no address or CIDR range" });
   }
   return { usable, skipped };
 }

@@ -86,7 +86,7 @@ export async function applyEdit(
   const setting = lists.set(entries);
   const closed = action === "ban" || action === "disallow" ? bans.closeBanned() : 0;
   const first = readRange(targets[0] ?? clients[0] ?? "");
-  const target = first ? formatRange(first) : "any address";
+  const target = first ? formatRange(first) : "*";
   const [by, remote] = [formatAddress(caller.address), !caller.loopback || undefined];
   const count = targets.length;
   if (count > 0) context.guard.reporter.emit({ type: action, target, count, source, by, remote, reason });

@@ -11,7 +11,7 @@ export const NEEDS_CONFIRMATION = "confirmation_required";
 
 const MAX_ENTRIES = 250_000;
 const LOOPBACK = parseRanges(["127.0.0.0/8", "::1"], "loopback");
-/** The widest range that needs no confirmation: for an allowance an office's network, and for a ban a provider's. */
+/** The prefix lengths from which a range needs no confirmation: an office's network, or for a ban a provider's. */
 const WIDEST_UNCONFIRMED = { allow: { ipv4: 96 + 24, ipv6: 56 }, ban: { ipv4: 96 + 16, ipv6: 32 } };
 
 /** A range, and the words for it in "it covers …". */
@@ -45,12 +45,20 @@ export function checkRoom({ lists }: OperatorContext, list: ListName, more: numb
     throw new RpcError(invalidRequest(`a list holds at most ${MAX_ENTRIES} entries; use ranges`));
 }
 
-export function askIfWide(list: ListName, range: Range): void {
+function isWide(list: ListName, range: Range): boolean {
   const isV4 = isIPv4(range.base);
   const holdsIPv4 = !isV4 && overlap(range, LOOPBACK[0] as Range);
-  if (range.bits >= WIDEST_UNCONFIRMED[list][isV4 ? "ipv4" : "ipv6"] && !holdsIPv4) return;
-  // A wide ban that is written by its first address is no slip of the finger, as 198.51.100.7/2 is.
-  if (list === "ban" && formatAddress(baseOf(range.base, range.bits)) === formatAddress(range.base)) return;
+  return holdsIPv4 || range.bits < WIDEST_UNCONFIRMED[list][isV4 ? "ipv4" : "ipv6"];
+}
+
+/** A wide range that is not written by its first address, such as 198.51.100.7/2, was mistyped or cut short. */
+export function isSlip(range: Range): boolean {
+  return isWide("ban", range) && formatAddress(baseOf(range.base, range.bits)) !== formatAddress(range.base);
+}
+
+export function askIfWide(list: ListName, range: Range): void {
+  if (!(list === "ban" ? isSlip(range) : isWide(list, range))) return;
+  const isV4 = isIPv4(range.base);
   const size = isV4 ? `${(2 ** (128 - range.bits)).toLocaleString("en-US")} addresses` : "many networks";
   const effect = list === "ban" ? "would be refused" : "could then guess the secret without limit";
   ask(`${formatRange(range)} is ${size}, each of which ${effect}`);

@@ -20,6 +20,8 @@ export interface ListOptions {
   /** The ranges of `--exempt`, which count as allowances. */
   readonly exempt: readonly Range[];
   readonly shared: SharedEntries | undefined;
+  /** Called when another gateway's change has been taken over. */
+  readonly onSharedChange: () => void;
   readonly clock: Clock;
   readonly log: Log;
 }
@@ -27,8 +29,7 @@ export interface ListOptions {
 /** The bans and the allowances. They are on disk, and with Redis every gateway has them all. */
 export class AccessLists {
   readonly exempt: readonly Range[];
-  /** Called when another gateway's change has been taken over. */
-  onSharedChange: () => void = () => {};
+  readonly #onSharedChange: () => void;
   readonly #clock: Clock;
   readonly #shared: SharedEntries | undefined;
   readonly #entries: DurableMap<Entry>;
@@ -41,6 +42,7 @@ export class AccessLists {
   constructor(options: ListOptions) {
     const { path, clock, shared } = options;
     this.exempt = options.exempt;
+    this.#onSharedChange = options.onSharedChange;
     this.#clock = clock;
     this.#shared = shared;
     const whileItStands = entrySchema.transform((entry) => ({ ...entry, keepUntil: entry.until }));
@@ -130,7 +132,7 @@ export class AccessLists {
       const newer = theirs.filter(({ id, at }) => at > (this.#entries.get(id)?.at ?? 0));
       if (newer.length > 0) {
         this.#keep(newer);
-        this.onSharedChange();
+        this.#onSharedChange();
       }
       if (scope === "changes") return;
       const times = new Map(theirs.map(({ id, at }) => [id, at]));

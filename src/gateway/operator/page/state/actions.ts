@@ -6,7 +6,7 @@ import { isNamedGroup, sizeOf } from "./client.ts";
 import type { ApiError } from "./request.ts";
 import { call } from "./session.ts";
 
-export interface Outcome {
+export interface ActionResult {
   /** Whether all that was asked for is now so. */
   readonly isSuccess: boolean;
   readonly lines: readonly string[];
@@ -20,17 +20,17 @@ export interface Confirmation {
 
 export interface Action {
   readonly confirmation?: Confirmation | undefined;
-  run(): Promise<Outcome>;
+  run(): Promise<ActionResult>;
 }
 
 const IPV4 = /^[\d.]+$/;
 
-export function failureOf(error: ApiError): Outcome {
+export function failureOf(error: ApiError): ActionResult {
   const doubt = error.status === 0 ? ["The change may or may not have been made."] : [];
   return { isSuccess: false, lines: [error.message, ...doubt] };
 }
 
-async function unlock(params: object): Promise<Outcome> {
+async function unlock(params: object): Promise<ActionResult> {
   const report = await call<Unlocked>("unlock", params);
   return { isSuccess: report.isFree, lines: unlockLines(report) };
 }
@@ -75,7 +75,7 @@ export async function unlockingAll(): Promise<Action> {
   };
 }
 
-export async function changeAccess(action: AccessChange["action"], params: object): Promise<Outcome> {
+export async function changeAccess(action: AccessChange["action"], params: object): Promise<ActionResult> {
   const change = await call<AccessChange>(action, params);
   const isSuccess = change.changed > 0 && change.saved && change.everywhere && change.stillCoveredBy === null;
   return { isSuccess, lines: accessLines(change) };

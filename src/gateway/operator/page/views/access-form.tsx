@@ -1,6 +1,6 @@
 // The form that adds a ban or an allowance.
 import { useState } from "preact/hooks";
-import { changeAccess, failureOf, type Outcome } from "../state/actions.ts";
+import { type ActionResult, changeAccess, failureOf } from "../state/actions.ts";
 import { useBusy } from "../state/busy.ts";
 import { clientOf, sizeOf } from "../state/client.ts";
 import { useDashboard } from "../state/context.ts";
@@ -30,7 +30,7 @@ export function AccessButton(props: Props) {
 
 function AccessDialog(props: Props) {
   const { closeDialog } = useDashboard();
-  const [outcome, setOutcome] = useState<Outcome>();
+  const [outcome, setOutcome] = useState<ActionResult>();
   return (
     <Dialog title={`${WORDS[props.action].verb} an address or a range`} onClose={closeDialog}>
       {outcome ? <OutcomeNote outcome={outcome} /> : <AccessForm {...props} onDone={setOutcome} />}
@@ -38,12 +38,12 @@ function AccessDialog(props: Props) {
   );
 }
 
-function AccessForm({ action, client, onDone }: Props & { onDone(outcome: Outcome): void }) {
+function AccessForm({ action, client, onDone }: Props & { onDone(outcome: ActionResult): void }) {
   const { refresh } = useDashboard();
   const [text, setText] = useState(client);
   const [term, setTerm] = useState("1d");
   const [reason, setReason] = useState("");
-  const [failure, setFailure] = useState<Outcome>();
+  const [failure, setFailure] = useState<ActionResult>();
   const [warning, setWarning] = useState<{ text: string; isGateways: boolean }>();
   const [isBusy, run] = useBusy();
   const { verb, effect } = WORDS[action];

@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import type { AccessEntry, Explanation, Status } from "../../reports.ts";
 import { explanationLines } from "../../sentences.ts";
 import { plural } from "../../wording.ts";
-import { type Outcome, removing, unlocking } from "../state/actions.ts";
+import { type ActionResult, removing, unlocking } from "../state/actions.ts";
 import { hasAddress, isNamedGroup, sizeOf } from "../state/client.ts";
 import { useDashboard } from "../state/context.ts";
 import type { PlaceProps } from "../state/place.ts";
@@ -19,15 +19,15 @@ const EXPLAIN_EVERY_MS = 5000;
 
 interface Props {
   readonly client: string;
-  readonly onSuccess: (outcome: Outcome) => void;
+  readonly onSuccess: (outcome: ActionResult) => void;
 }
 
 export function ClientDialog({ place, go }: PlaceProps) {
   const { client } = place;
   const { revision } = useDashboard();
-  const [last, setLast] = useState<{ outcome: Outcome; revision: number }>();
+  const [last, setLast] = useState<{ outcome: ActionResult; revision: number }>();
   // The action's own refresh comes next. Any action after that may make its outcome untrue.
-  const onSuccess = (outcome: Outcome) => setLast({ outcome, revision: revision + 1 });
+  const onSuccess = (outcome: ActionResult) => setLast({ outcome, revision: revision + 1 });
   const isWide = sizeOf(client) !== undefined || isNamedGroup(client);
   return (
     <Dialog class="wide" title={client} onClose={() => go({ client: "" })}>

@@ -1,4 +1,4 @@
-import type { Outcome } from "../state/actions.ts";
+import type { ActionResult } from "../state/actions.ts";
 
 /** The sentences that the commands print. Those that are indented there are indented here. */
 export function Lines({ lines }: { lines: readonly string[] }) {
@@ -17,7 +17,7 @@ export function Problem({ text }: { text: string | undefined }) {
   return text ? <OutcomeNote outcome={{ isSuccess: false, lines: [text] }} /> : null;
 }
 
-export function OutcomeNote({ outcome: { isSuccess, lines } }: { outcome: Outcome }) {
+export function OutcomeNote({ outcome: { isSuccess, lines } }: { outcome: ActionResult }) {
   return (
     <div class={isSuccess ? "note success" : "note problem"} role={isSuccess ? "status" : "alert"} ref={bringIntoView}>
       <Lines lines={lines} />

@@ -1,6 +1,6 @@
 import { hash, scryptSync } from "node:crypto";
-import { type Key, textKey } from "../limits/key.ts";
-import { fingerprint, newToken } from "./secret.ts";
+import { fingerprint, newToken } from "../../guard/secret.ts";
+import { type Key, textKey } from "../../limits/key.ts";
 
 const FORMER_KEPT = 3;
 /** 36 bits: no guess matches by chance, and the file that holds them is as private as the operator's token. */
@@ -30,6 +30,10 @@ export class ServedSecrets {
     return this.#current;
   }
 
+  get hasFormer(): boolean {
+    return this.#served.digests.length > 1;
+  }
+
   /** Returns whether it differs from the secret that was served last. */
   serve(secret: string): boolean {
     const { salt, digests } = this.#served;
@@ -43,9 +47,8 @@ export class ServedSecrets {
 
   /** If a guess is a former secret, the subject under which it counts once. */
   formerSubjectOf(guess: string | undefined): Key | undefined {
-    const { digests } = this.#served;
-    if (guess === undefined || digests.length < 2) return undefined;
-    const age = digests.indexOf(this.#digestOf(guess));
+    if (guess === undefined || !this.hasFormer) return undefined;
+    const age = this.#served.digests.indexOf(this.#digestOf(guess));
     return age > 0 ? textKey(`former secret ${age}`) : undefined;
   }
 

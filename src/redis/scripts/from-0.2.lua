@@ -1,10 +1,20 @@
--- 0.2.0 named its list of known addresses by a tag of the secret, which helps a reader of Redis to guess that. This looks
--- for every tag there can be, so that none is sent. It moves the addresses that were spared, and deletes the list.
-local mark, spared = KEYS[2], KEYS[3]
-local KNOWN_MS = 2592000000
+-- Takes over what 0.2.0 stored under other names than ours. `mark` says that it has been done.
+local mark = KEYS[2]
+local DAY_MS = 86400000
 local operations = {}
 
+-- A warden without a name had the tables of an auth limiter without one. KEYS has each of them, and then its new name.
+function operations.copyOnce()
+  for i = 3, call("EXISTS", mark) == 0 and #KEYS or 0, 2 do
+    call("COPY", KEYS[i], KEYS[i + 1])
+  end
+  return call("SET", mark, "", "PX", 366 * DAY_MS)
+end
+
+-- A gateway named its list of known addresses by a tag of the secret, which helps a reader of Redis to guess that. This
+-- looks for every tag there can be, so that none is sent. It moves the addresses that were spared, and deletes the list.
 function operations.moveTagged(firstTag, count)
+  local spared = KEYS[3]
   local prefix = spared:sub(1, -#"spared" - 1)
   for tag = firstTag, firstTag + count - 1 do
     local list = string.format("%ssecret-%04x", prefix, tag)
@@ -14,7 +24,7 @@ function operations.moveTagged(firstTag, count)
     end
     if found[1] then call("UNLINK", list) end
   end
-  return call("PEXPIRE", spared, KNOWN_MS)
+  return call("PEXPIRE", spared, 30 * DAY_MS)
 end
 
 function operations.isDone()

@@ -3,6 +3,7 @@ import { accountNamed } from "../guard/account.ts";
 import type { Attempt } from "../guard/attempt.ts";
 import type { Guard } from "../guard/guard.ts";
 import { isPlaceholder } from "../guard/placeholder.ts";
+import { SECRET } from "../guard/policy.ts";
 import { Secret } from "../guard/secret.ts";
 import { type Client, clientOfRequest } from "../identity/client.ts";
 import { normalizeOrigin } from "../identity/origin.ts";
@@ -18,11 +19,12 @@ import {
   loginFailure,
   withBearerChallenge,
 } from "../wire/http.ts";
-import { type CheckId, CheckIds } from "./check-ids.ts";
+import type { CheckId, CheckIds } from "./check-ids.ts";
 import type { Clients } from "./clients.ts";
-import type { CoreMiddleware, Decision } from "./middleware.ts";
+import type { CoreMiddleware, RequestDecision } from "./middleware.ts";
 import { checkFunction, checkName, rejectUnknownOptions } from "./options.ts";
 import type { Head } from "./request.ts";
+import type { LibrarySettings } from "./rules.ts";
 import { isExactText, textOf } from "./text.ts";
 import type { Check } from "./warden-types.ts";
 
@@ -39,7 +41,7 @@ export interface Kind {
 
 export const LOGIN: Kind = {
   name: "login",
-  scope: "shared-secret",
+  scope: SECRET,
   route: "login",
   tokenOf: ({ headers }) => bearerOf(headers.authorization),
   isFreeWithoutToken: () => true,
@@ -65,20 +67,22 @@ export interface Checked {
   readonly hasOneSecret: boolean;
 }
 
-const ADMITTED: Decision = {};
+const ADMITTED: RequestDecision = {};
 /** In place of an account: the request is refused without a look at its credential. */
 const NOT_JUDGED = Symbol();
 
 /** Turns a warden's checks into middleware, and their requests into attempts. */
-export class Logins<Request> {
+export class Checks<Request> {
   readonly #guard: Guard;
   readonly #clients: Clients<Request>;
+  readonly #settings: LibrarySettings;
   readonly #ids: CheckIds;
 
-  constructor(guard: Guard, clients: Clients<Request>) {
+  constructor(guard: Guard, clients: Clients<Request>, settings: LibrarySettings, ids: CheckIds) {
     this.#guard = guard;
     this.#clients = clients;
-    this.#ids = new CheckIds(guard.store !== guard.memory);
+    this.#settings = settings;
+    this.#ids = ids;
   }
 
   middleware(kind: Kind, check: Check<Request>): CoreMiddleware<Request> {
@@ -112,7 +116,7 @@ export class Logins<Request> {
     // A list that an app takes for a name is locked as that name. But it may stand for several, so it is credited to none.
     const isCredited = id !== undefined && (text === undefined ? hasOneSecret : isExactText(account));
     const subject = text === undefined ? id?.key : textKey(`${id?.key.text}:${text}`);
-    const { namedOrigins } = this.#guard.settings;
+    const { namedOrigins } = this.#settings;
     return {
       scope: kind.scope,
       client: this.#clientOf(kind, sender, head),
@@ -143,7 +147,7 @@ export class Logins<Request> {
 
   /** Pages get keys of their own only where loopback is exempt. Otherwise each new `Origin` would be a new allowance. */
   #clientOf(kind: Kind, sender: Client, head: Head): Client {
-    return kind === WEBHOOK || this.#guard.settings.rateLimit.exemptLoopback ? clientOfRequest(sender, head) : sender;
+    return kind === WEBHOOK || this.#settings.rateLimit.exemptLoopback ? clientOfRequest(sender, head) : sender;
   }
 
   #checked(kind: Kind, { name, token, verify, account }: Check<Request>): Checked {
@@ -155,7 +159,7 @@ export class Logins<Request> {
   }
 }
 
-function deciderFor<Request>(kind: Kind, { verify }: Check<Request>): (outcome: Outcome) => Decision {
+function deciderFor<Request>(kind: Kind, { verify }: Check<Request>): (outcome: Outcome) => RequestDecision {
   const unauthorized = kind.answerTo({ allowed: false, reason: "wrong" });
   const wrong = verify ? unauthorized : withBearerChallenge(unauthorized);
   return (outcome) => {

@@ -1,0 +1,43 @@
+// All that a gateway knows, as one set for each kind. gateway/known-file.ts keeps them on disk.
+import { DAY_MS, HOUR_MS, KNOWN_MS, MAX_KEYS, SECRET } from "../../guard/policy.ts";
+import { textKey } from "../../limits/key.ts";
+import type { KnownRule } from "../../limits/known-set.ts";
+
+const YEAR_MS = 366 * DAY_MS;
+const MAX_DEVICES = 10_000;
+
+export const KNOWN = {
+  /** The addresses that strict mode's lock on everyone lets past, whichever secret they used. */
+  spared: rule(SECRET, KNOWN_MS, MAX_KEYS, "disk", "redis"),
+  /** A list for each secret, of the addresses and devices that have used it. So a new secret knows none. */
+  secret: rule("secret", KNOWN_MS, MAX_KEYS + MAX_DEVICES, "disk"),
+  /** Where any gateway of a fleet has seen the secret. Redis must not learn which secret, so a new one empties this. */
+  fleet: rule("fleet", KNOWN_MS, MAX_KEYS, "redis"),
+  /** The paired devices that have got in. */
+  devices: rule("devices", YEAR_MS, MAX_DEVICES, "disk", "redis"),
+  /** In a shield: digests of the device tokens that the upstream has issued. Such a value is no guess at the secret. */
+  tokens: rule("tokens", YEAR_MS, MAX_DEVICES, "disk"),
+  /** The addresses of each device, and those of webhook senders. */
+  places: rule("places", KNOWN_MS, MAX_KEYS, "disk"),
+  /** The logins that have had their event in this hour. */
+  told: rule("told", HOUR_MS, MAX_KEYS, "disk"),
+};
+
+/** The one list of `KNOWN.spared`. */
+export const SPARED = textKey("spared");
+
+/** Each renewal is a write, so there is one an hour at most. */
+function rule(name: string, lifeMs: number, most: number, ...keptIn: KnownRule["keptIn"]): KnownRule {
+  return {
+    name: `${name}:known`,
+    lifeMs,
+    renewAfterMs: HOUR_MS,
+    maxLists: 8,
+    maxPerList: most,
+    maxPerGroup: most,
+    keptIn,
+  };
+}
+
+/** What each refusal takes off a device's life. A shield may not hear that a device was removed, so 100 in a row end it. */
+export const REFUSAL_MS = YEAR_MS / 100;
