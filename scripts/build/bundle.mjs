@@ -1,4 +1,4 @@
-// Bundles src/ as ES modules. `external` names the packages that are installed beside ours; all others are bundled.
+// Bundles src/ as ES modules. Nothing is minified, so the package can be read, and a stack trace names the source's functions.
 import { isBuiltin } from "node:module";
 import { build } from "esbuild";
 import { inlineForEsbuild } from "./inline.mjs";
@@ -16,50 +16,24 @@ const requireBuiltins = {
   },
 };
 
-/** To import ws, Node scans its CommonJS files for exports. That costs 10 ms and 5 MB, which `require` does not. */
-const requireWs = {
-  name: "require-ws",
-  setup({ onResolve, onLoad }) {
-    onResolve({ filter: /^ws$/ }, ({ path }) => ({ path, namespace: "required" }));
-    onLoad({ filter: /./, namespace: "required" }, () => ({
-      contents: `import { createRequire } from "node:module";
-        export const { WebSocket, WebSocketServer } = createRequire(import.meta.url)("ws");`,
-    }));
-  },
-};
-
-const SHARED = {
-  outbase: "src",
-  outdir: "dist",
-  bundle: true,
-  splitting: true,
-  format: "esm",
-  platform: "node",
-  target: "node20.19",
-  metafile: true,
-};
-
-/** The export paths share chunks, so a process has one copy of each module's state. */
-export function bundleLibrary(entryPoints, external) {
+/**
+ * The entry points share chunks, so a process has one copy of each module's state. `external` names the packages that are
+ * installed beside ours; all others are bundled.
+ */
+export function bundle(entryPoints, external) {
   return build({
-    ...SHARED,
     entryPoints,
     external,
+    outbase: "src",
+    outdir: "dist",
     chunkNames: "chunks/[name]-[hash]",
+    bundle: true,
+    splitting: true,
+    format: "esm",
+    platform: "node",
+    target: "node20.19",
+    metafile: true,
     write: false,
     plugins: [inlineForEsbuild, requireBuiltins],
-  });
-}
-
-/** The command and the gateway have a copy of their own, so that they can load ws in a way that no bundler could follow. */
-export function bundleCommand(entryPoints, external) {
-  return build({
-    ...SHARED,
-    entryPoints,
-    external,
-    chunkNames: "cli/[name]-[hash]",
-    minify: true,
-    lineLimit: 200,
-    plugins: [inlineForEsbuild, requireBuiltins, requireWs],
   });
 }

@@ -17,7 +17,6 @@ export function bundlePage() {
     bundle: true,
     format: "esm",
     target: "es2022",
-    minify: true,
     write: false,
     metafile: true,
   });

@@ -1,6 +1,8 @@
 // `status` and `history`, as a terminal shows them.
+
+import { describeEvent, mayBeTheft } from "../gateway/operator/descriptions.ts";
 import type { AccessEntry, HistoryReport, Paged, Status } from "../gateway/operator/reports.ts";
-import { causeLine, droppedLine, eventLine, mayBeTheft } from "../gateway/operator/sentences.ts";
+import { causeLine, droppedLine } from "../gateway/operator/sentences.ts";
 import { count, duration, limitName, moment, plural, senderName } from "../gateway/operator/wording.ts";
 import { section } from "./output.ts";
 
@@ -88,7 +90,10 @@ export function historyLines({ client, from, totals, worst, causes, events, drop
     ...section(
       "Events",
       ["WHEN", "WHAT"],
-      events.entries.map((event) => [moment(event.time), (mayBeTheft(event) ? "! " : "") + eventLine(event)]),
+      events.entries.map((event) => [
+        moment(event.time),
+        (mayBeTheft(event) ? "! " : "") + describeEvent(event).sentence,
+      ]),
     ),
     ...(left > 0 ? [`${plural(left, "lesser event")} left out; name a client or a shorter time to see them.`] : []),
     ...(droppedEvents > 0 ? [droppedLine(droppedEvents)] : []),

@@ -40,6 +40,13 @@ export class Tally<Item> {
     this.#sums.delete(id);
   }
 
+  /** Gives all the sums, in the order in which they began, and starts afresh. */
+  take(): Sum<Item>[] {
+    const sums = [...this.#sums.values()];
+    this.#sums.clear();
+    return sums;
+  }
+
   /** Highest count first. */
   top(most = this.size): Sum<Item>[] {
     const favour = ({ item }: Sum<Item>) => (this.#isFavoured(item) ? 1 : 0);

@@ -69,7 +69,13 @@ export type GuardEvent =
       readonly remote?: true | undefined;
       readonly reason: string | undefined;
     }
-  | { readonly type: "outage"; readonly of: "upstream" | "Redis"; readonly isOver: boolean }
+  | {
+      readonly type: "outage";
+      readonly of: "upstream" | "Redis";
+      readonly isOver: boolean;
+      /** In an alert: how long it has lasted. */
+      readonly forMs?: number;
+    }
   | ({ readonly type: "lock"; readonly lockoutMs: number; readonly observed: boolean } & AboutClient & AboutLock)
   | ({ readonly type: "refusal"; readonly retryAfterMs: number; readonly observed: boolean } & AboutClient & AboutLock)
   | ({ readonly type: "release"; readonly cause: ReleaseCause } & AboutLock)

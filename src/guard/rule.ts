@@ -13,6 +13,10 @@ export interface Rule extends Pick<LockoutRule, "countsSubjectOnce" | "clearsOnS
   /** Its name in events, in `status` and in Redis. */
   readonly kind: string;
   readonly numbers: LockoutNumbers;
+  /** It applies only to attempts that name an account. */
+  readonly needsAccount?: boolean;
+  /** It applies only to attempts that another site's page may have sent. */
+  readonly needsCrossOrigin?: boolean;
   /** What the attempt is counted under, or `undefined` if the rule does not apply to it. */
   keyOf(attempt: Attempt): Key | undefined;
   /** What a failure is about: an account, a member of a group, or the guess itself. */

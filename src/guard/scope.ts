@@ -11,12 +11,22 @@ export class Scope {
   /** In the order of the rules. New settings change a policy's numbers, but never its rows. */
   readonly lockouts: readonly Lockout<ScopedRule>[];
   readonly known: KnownSet | undefined;
-  policy: Policy;
+  #policy: Policy;
+  #rows: readonly ReturnType<typeof rowOf>[] = [];
 
   constructor(policy: Policy, lockouts: readonly Lockout<ScopedRule>[], known: KnownSet | undefined) {
-    this.policy = policy;
     this.lockouts = lockouts;
     this.known = known;
+    this.#policy = this.policy = policy;
+  }
+
+  get policy(): Policy {
+    return this.#policy;
+  }
+
+  set policy(policy: Policy) {
+    this.#policy = policy;
+    this.#rows = this.lockouts.map((lockout, index) => rowOf(policy.rules[index] as Rule, lockout));
   }
 
   /** The key of the client's own count. */
@@ -31,19 +41,18 @@ export class Scope {
 
   /** The claims that the attempt would have if its client were not exempt. */
   claimsIfNotExempt(attempt: Attempt): readonly RuleClaim[] {
-    const { rules } = this.policy;
-    let claims = NO_CLAIMS;
-    for (let index = 0; index < rules.length; index++) {
-      const rule = rules[index] as Rule;
-      const key = rule.keyOf(attempt);
+    let claims: RuleClaim[] | undefined;
+    for (const row of this.#rows) {
+      if ((row.needsAccount && !attempt.account) || (row.needsCrossOrigin && !attempt.crossOrigin)) continue;
+      const key = row.keyOf(attempt);
       if (key === undefined) continue;
-      const unless = rule.sparesKnown ? this.#placeOf(attempt) : undefined;
+      const unless = row.sparesKnown ? this.#placeOf(attempt) : undefined;
       if (unless && isKnown(unless)) continue;
-      const lockout = this.lockouts[index] as Lockout<ScopedRule>;
-      const claim = { lockout, key, subject: rule.subjectOf?.(attempt), enforced: !rule.isObserved, unless };
-      claims = claims === NO_CLAIMS ? [claim] : [...claims, claim];
+      const claim = { lockout: row.lockout, key, subject: row.subjectOf?.(attempt), enforced: row.enforced, unless };
+      if (claims) claims.push(claim);
+      else claims = [claim];
     }
-    return claims;
+    return claims ?? NO_CLAIMS;
   }
 
   /** What the right credential in this attempt makes its client known as, if anything. */
@@ -54,4 +63,10 @@ export class Scope {
   #placeOf(attempt: Attempt): KnownAs | undefined {
     return this.known && this.policy.known?.placeOf(this.known, attempt);
   }
+}
+
+/** Rules leave out what they do not use. Rows all have the same fields, which makes reading them several times faster. */
+function rowOf(rule: Rule, lockout: Lockout<ScopedRule>) {
+  const { needsAccount = false, needsCrossOrigin = false, sparesKnown = false, keyOf, subjectOf } = rule;
+  return { lockout, needsAccount, needsCrossOrigin, sparesKnown, keyOf, subjectOf, enforced: !rule.isObserved };
 }

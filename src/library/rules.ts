@@ -34,7 +34,13 @@ export function libraryRules(settings: LibrarySettings): PolicyTable {
     const [own, group] = isWebhook
       ? webhookRules(webhookLimit)
       : [clientRule(rateLimit), groupRule(rateLimit, namedOrigins)];
-    const accountClient = { ...own, kind: "account-client", numbers: atOneAccount, keyOf: accountClientKey };
+    const accountClient = {
+      ...own,
+      kind: "account-client",
+      numbers: atOneAccount,
+      needsAccount: true,
+      keyOf: accountClientKey,
+    };
     return {
       rules: [
         own,
@@ -43,7 +49,7 @@ export function libraryRules(settings: LibrarySettings): PolicyTable {
         halfForOtherSites("account-cross-origin", accountClient),
         // Each client has a small allowance at an account, so that it cannot spend the strangers' shared one alone.
         accountClient,
-        { kind: "account", numbers: accountLimit, keyOf: accountKey, sparesKnown: true },
+        { kind: "account", numbers: accountLimit, needsAccount: true, keyOf: accountKey, sparesKnown: true },
       ],
       isExempt: isWebhook ? undefined : isExempt,
       known: {
@@ -72,8 +78,7 @@ function accountClientKey({ account, client }: Attempt) {
 
 /** Another site's page gets half of a rule's allowance, so that it cannot lock its visitor out. */
 function halfForOtherSites(kind: string, rule: Rule): Rule {
-  const numbers = partOf(rule.numbers, rule.numbers.maxAttempts / 2);
-  return { ...rule, kind, numbers, keyOf: (attempt) => (attempt.crossOrigin ? rule.keyOf(attempt) : undefined) };
+  return { ...rule, kind, numbers: partOf(rule.numbers, rule.numbers.maxAttempts / 2), needsCrossOrigin: true };
 }
 
 /** A part of an allowance. It is locked for at least a window, or it could be spent again and again to fill the whole. */

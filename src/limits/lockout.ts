@@ -87,13 +87,11 @@ export class Lockout<Rule extends LockoutRule = LockoutRule> {
     else this.#failures.forget(key, (_time, failureTag) => failureTag === tag);
   }
 
-  /**
-   * Of a key's failures whose time passes `test`, keeps only the newest `atMost`. Used when Redis has counted fewer.
-   */
-  trim(key: Key, test: (time: number) => boolean, atMost: number): void {
+  /** Of a key's failures after `since`, keeps only the newest `atMost`. Used when Redis has counted fewer. */
+  trim(key: Key, since: number, atMost: number): void {
     if (this.#failures.count(key, Number.NEGATIVE_INFINITY) <= atMost) return;
-    let extra = this.#failures.timesOf(key).filter(test).length - atMost;
-    this.#failures.forget(key, (at) => test(at) && extra-- > 0);
+    let extra = this.#failures.timesOf(key).filter((at) => at > since).length - atMost;
+    this.#failures.forget(key, (at) => at > since && extra-- > 0);
   }
 
   reportRelease(key: Key, cause: ReleaseCause): void {

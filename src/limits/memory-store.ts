@@ -18,6 +18,8 @@ export class MemoryStore implements Store {
   readonly clock: Clock;
   readonly inspection: ReturnType<typeof inspectMemory>;
   readonly #limits: Limit[] = [];
+  /** The slot that was taken last. Most have ended before the next is asked for, and so never need counting. */
+  #latest: MemorySlot<Claim> | undefined;
   #pruneIsScheduled = false;
 
   constructor(clock: Clock) {
@@ -76,18 +78,12 @@ export class MemoryStore implements Store {
   takeSlot<C extends Claim>(claims: readonly C[], departure?: Departure): Eventually<Slot<C> | NoSlot<C>> {
     const lock = this.knownLock(claims);
     if (lock) return lock;
-    for (const claim of claims) if (this.#hasNoSlotLeft(claim)) return this.#waitForSlot(claim, claims, departure);
-
-    for (const { lockout, key, enforced } of claims) if (enforced) lockout.slots.add(key);
-    let isHeld = true;
-    const end = (verdict: Verdict) => {
-      if (verdict === "right") for (const { lockout, key, subject } of claims) lockout.succeed(key, subject);
-      const locked = verdict === "wrong" ? this.fail(claims) : NO_CLAIMS;
-      if (isHeld) for (const { lockout, key, enforced } of claims) if (enforced) lockout.slots.remove(key);
-      isHeld = false;
-      return locked;
-    };
-    return { allowed: true, end };
+    for (let i = 0; i < claims.length; i++)
+      if (this.#hasNoSlotLeft(claims[i]!)) return this.#waitForSlot(claims[i]!, claims, departure);
+    this.#latest?.count();
+    const slot = new MemorySlot(this, claims);
+    this.#latest = slot;
+    return slot;
   }
 
   spend(budget: Budget, key: Key, cost: number): Spending {
@@ -119,6 +115,7 @@ export class MemoryStore implements Store {
   }
 
   #hasNoSlotLeft({ lockout, key, enforced }: Claim): boolean {
+    this.#latest?.count();
     const taken = enforced ? lockout.slots.count(key) : 0;
     return taken > 0 && taken >= lockout.remaining(key, this.clock.now());
   }
@@ -134,4 +131,33 @@ export class MemoryStore implements Store {
     this.#pruneIsScheduled = false;
     for (const limit of this.#limits) if (limit.prune(this.clock.now())) this.schedulePrune();
   };
+}
+
+class MemorySlot<C extends Claim> implements Slot<C> {
+  readonly allowed = true;
+  readonly #store: MemoryStore;
+  readonly #claims: readonly C[];
+  #state: "taken" | "counted" | "ended" = "taken";
+
+  constructor(store: MemoryStore, claims: readonly C[]) {
+    this.#store = store;
+    this.#claims = claims;
+  }
+
+  /** Counts it among the slots that are out for its keys, unless it has ended. */
+  count(): void {
+    if (this.#state !== "taken") return;
+    this.#state = "counted";
+    for (const { lockout, key, enforced } of this.#claims) if (enforced) lockout.slots.add(key);
+  }
+
+  end(verdict: Verdict): readonly C[] {
+    const claims = this.#claims;
+    if (verdict === "right") for (const { lockout, key, subject } of claims) lockout.succeed(key, subject);
+    const locked = verdict === "wrong" ? this.#store.fail(claims) : NO_CLAIMS;
+    const wasCounted = this.#state === "counted";
+    this.#state = "ended";
+    if (wasCounted) for (const { lockout, key, enforced } of claims) if (enforced) lockout.slots.remove(key);
+    return locked;
+  }
 }

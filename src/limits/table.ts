@@ -81,8 +81,7 @@ export class Table<Note = never> {
     cells[at + VALUE] = value;
     this.#times[row] = time;
     this.#linkAsNewest(row);
-    // Copied, because a short string can be a view that keeps a long one alive.
-    if (key.text !== undefined) this.#texts[row] = ` ${key.text}`.slice(1);
+    if (key.text !== undefined) this.#texts[row] = copyOf(key.text);
     this.#size++;
     return row;
   }
@@ -246,6 +245,11 @@ export class Table<Note = never> {
     cells[older * CELLS + NEWER] = newer;
     cells[newer * CELLS + OLDER] = older;
   }
+}
+
+/** A short string can be a view that keeps a long one alive. A view is also several times slower to compare. */
+function copyOf(text: string): string {
+  return [text.slice(0, 1), text.slice(1)].join("");
 }
 
 function keyIn(cells: Int32Array, texts: readonly (string | undefined)[], row: Row): Key {

@@ -2,22 +2,33 @@ import { Budget } from "../limits/budget.ts";
 import type { Key } from "../limits/key.ts";
 import { Lockout } from "../limits/lockout.ts";
 import type { MemoryStore } from "../limits/memory-store.ts";
+import type { Claim } from "../limits/store.ts";
 import type { Announcements } from "./announcements.ts";
-import type { Counted } from "./batch.ts";
+import type { Answers, Counted } from "./batch.ts";
 import type { RedisClient } from "./client.ts";
 import { STEP } from "./scan.ts";
 
 const CROSSING_MS = 5000;
+const MAX_MISSED = 10_000;
 const EVERYTHING = { offset: 0, limit: Number.POSITIVE_INFINITY };
 
+/** A slot that ended with no failure. */
+interface Ending {
+  readonly verdict: "right" | "free";
+  readonly claims: readonly Claim[];
+  readonly lease: string;
+  readonly at: number;
+}
+
 /**
- * Gives Redis the locks and buckets that this process holds, after an outage or a loss of data. That is safe to repeat, and
- * for every process to do. A failure is not, so it stays with the process that saw it.
+ * Gives Redis what it lacks after an outage or a loss of data: locks, buckets, successes and returned slots. Each of those
+ * is safe to repeat, and for every process to send. A failure is not, so it stays with the process that saw it.
  */
 export class Restorer {
   readonly #client: RedisClient;
   readonly #announcements: Announcements;
   readonly #memory: MemoryStore;
+  readonly #missed: Ending[] = [];
   #restoredAt = Number.NEGATIVE_INFINITY;
   #running: Promise<void> | undefined;
 
@@ -26,6 +37,7 @@ export class Restorer {
     this.#announcements = announcements;
     this.#memory = memory;
     client.onGap(() => {
+      for (const ending of this.#missed.splice(0)) this.#sendLate(ending);
       const running: Promise<void> = this.#restoreAll(this.#running).then(() => {
         if (this.#running === running) this.#running = undefined;
       });
@@ -46,6 +58,11 @@ export class Restorer {
     while (this.#running) await this.#running;
   }
 
+  /** Gives a slot back, now or when Redis is back. Nobody waits for the answer. */
+  endSlot(verdict: Ending["verdict"], claims: readonly Claim[], lease: string): void {
+    this.#client.ask(verdict, claims, lease, this.#keepIfMissed({ verdict, claims, lease, at: performance.now() }));
+  }
+
   /** Sends one key as it stands now. */
   restore(limit: Counted, key: Key): Promise<unknown> | undefined {
     const now = this.#memory.clock.now();
@@ -57,6 +74,16 @@ export class Restorer {
       [{ lockout: limit, key }],
       limit instanceof Budget ? { used, waitMs } : waitMs,
     );
+  }
+
+  #sendLate(ending: Ending): void {
+    const { verdict, claims, lease, at } = ending;
+    if (verdict === "right") this.#client.ask("wasRight", claims, Math.floor(performance.now() - at), () => {});
+    this.#client.ask("free", claims, lease, this.#keepIfMissed(ending));
+  }
+
+  #keepIfMissed(ending: Ending): (answers: Answers) => void {
+    return (answers) => answers ?? (this.#missed.length < MAX_MISSED && this.#missed.push(ending));
   }
 
   async #restoreAll(earlier: Promise<void> | undefined): Promise<void> {

@@ -17,8 +17,6 @@ import type { RedisClient } from "./client.ts";
 import { RedisInspection } from "./inspection.ts";
 import { TAG_LENGTH } from "./keys.ts";
 import { recall, remember } from "./known.ts";
-import { OwnCopy } from "./own-copy.ts";
-import { PendingWrites } from "./pending-writes.ts";
 import { Restorer } from "./restorer.ts";
 import { askEach, COUNTS, scan } from "./scan.ts";
 
@@ -36,18 +34,18 @@ export class RedisStore implements Store {
   readonly inspection: RedisInspection;
   readonly #client: RedisClient;
   readonly #memory: MemoryStore;
-  readonly #copy: OwnCopy;
-  readonly #pendingWrites: PendingWrites;
   readonly #restorer: Restorer;
+  /** Redis may lack the failures that this process saw until then, so a lower count there does not clear them. */
+  #unsharedUntil = Number.NEGATIVE_INFINITY;
 
   constructor(client: RedisClient, announcements: Announcements, memory: MemoryStore) {
     this.#client = client;
     this.#memory = memory;
-    this.#copy = new OwnCopy(memory);
-    this.#pendingWrites = new PendingWrites(client);
     this.#restorer = new Restorer(client, announcements, memory);
     this.inspection = new RedisInspection(client, announcements, memory, this.#restorer);
-    client.onGap((gap) => gap === "lost-data" && this.#copy.noteLostData());
+    client.onGap((gap) => {
+      if (gap === "lost-data") this.#unsharedUntil = memory.clock.now();
+    });
   }
 
   /** A lock on strangers is left out, since another process may know the client. */
@@ -103,7 +101,7 @@ export class RedisStore implements Store {
     // The keys that are over the limit here are asked about too: a success elsewhere may have cleared them.
     const keys = [...((await scan(this.#client, lockout, COUNTS)) ?? []), ...overHere];
     const states = (await askEach(this.#client, "configure", lockout, keys, former.windowMs)) ?? [];
-    for (const state of states) this.#copy.adoptOne(lockout, state.key, state);
+    for (const state of states) this.#adoptOne(lockout, state.key, state);
     const lockedHere = overHere.filter((key) => lockout.lockIfOver(key, clock.now()));
     await Promise.all(lockedHere.map((key) => this.#restorer.restore(lockout, key)));
     return [...states.filter((state) => startedLock(lockout, state)).map(({ key }) => key), ...lockedHere];
@@ -128,7 +126,7 @@ export class RedisStore implements Store {
 
   async #check<C extends Claim>(claims: readonly C[]): Promise<Allowed | Locked<C>> {
     const answers = await this.#client.decide("check", claims);
-    this.#copy.adopt(claims, answers);
+    this.#adopt(claims, answers);
     const decision = this.#memory.check(claims);
     const shared = (claims[0]?.lockout.rule.maxAttempts ?? 0) - (answers?.[0]?.used ?? 0);
     return decision.allowed ? { allowed: true, remaining: Math.min(decision.remaining, shared) } : decision;
@@ -142,14 +140,14 @@ export class RedisStore implements Store {
     const lease = leasePrefix + (leases++).toString(36).padStart(LEASE_DIGITS, "0").slice(-LEASE_DIGITS);
     for (let pauseMs = 1, waitedMs = 0; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
       const answers = await this.#client.decide("takeSlot", claims, lease);
-      this.#copy.adopt(claims, answers);
+      this.#adopt(claims, answers);
       const lock = this.#memory.knownLock(claims);
       const isGranted = !answers?.some(
         ({ waitMs }, index) => waitMs === NO_SLOT || (waitMs > 0 && claims[index]?.enforced),
       );
       if (isGranted && !lock) return this.#slotWithLease(claims, own, lease);
       if (lock || departure?.hasLeft || waitedMs > VERIFY_TIMEOUT_MS + LEASE_MS) {
-        if (isGranted) this.#pendingWrites.send("free", claims, lease);
+        if (isGranted) this.#restorer.endSlot("free", claims, lease);
         own.end("free");
         return lock ?? BUSY;
       }
@@ -167,25 +165,39 @@ export class RedisStore implements Store {
       isHeld = false;
       clearInterval(renewal);
       if (verdict !== "wrong") {
-        this.#pendingWrites.send(verdict, claims, lease);
+        this.#restorer.endSlot(verdict, claims, lease);
         return own.end(verdict);
       }
       return this.#client.decide(verdict, claims, lease).then((answers) => {
-        if (!answers) this.#pendingWrites.send("free", claims, lease);
+        if (!answers) this.#restorer.endSlot("free", claims, lease);
         return this.#countHereToo(claims, answers, own);
       });
     };
     return { allowed: true, end };
   }
 
+  #adopt(claims: readonly Claim[], answers: Answers, notYetCountedHere = 0): void {
+    for (const [index, answer] of answers?.entries() ?? []) {
+      const { lockout, key } = claims[index] as Claim;
+      this.#adoptOne(lockout, key, answer, notYetCountedHere);
+    }
+  }
+
+  /** Takes over a lock of Redis's, or forgets the failures that a success in another process has cleared. */
+  #adoptOne(lockout: Lockout, key: Key, { waitMs, used }: Answer, notYetCountedHere = 0): void {
+    if (waitMs <= 0) return lockout.trim(key, this.#unsharedUntil, Math.max(0, used - notYetCountedHere));
+    const now = this.#memory.clock.now();
+    if (!lockout.isLocked(key, now)) lockout.lock(key, now, waitMs);
+    this.#memory.schedulePrune();
+  }
+
   /** Counts here a failure that Redis has counted, and returns the claims that either of them locked. */
   #countHereToo<C extends Claim>(claims: readonly C[], answers: Answers, own: Slot<C> | undefined): readonly C[] {
-    const startedAt = answers ? 0 : this.#memory.clock.now();
-    this.#copy.adopt(claims, answers, 1);
+    this.#adopt(claims, answers, 1);
     const lockedHere = own ? (own.end("wrong") as readonly C[]) : this.#memory.fail(claims);
     // Failures that Redis lacks can start a lock here that it has not started.
     for (const { lockout, key } of lockedHere) void this.#restorer.restore(lockout, key);
-    if (!answers) this.#copy.noteUnshared(startedAt);
+    if (!answers) this.#unsharedUntil = this.#memory.clock.now();
     return claims.filter((claim, index) => startedLock(claim.lockout, answers?.[index]) || lockedHere.includes(claim));
   }
 

@@ -8,6 +8,7 @@ import type { Explanation, LockEntry } from "./reports.ts";
 import { parseTarget, rangeOf, subjectOf } from "./target.ts";
 
 const MEMBERS_LISTED = 40;
+const FAILURES_LISTED = 20;
 
 export async function explain(operator: OperatorContext, target: Target): Promise<Explanation> {
   const { context, lists, upstream, history, recent } = operator;
@@ -50,7 +51,10 @@ export async function explain(operator: OperatorContext, target: Target): Promis
     causes,
     members: membersOf(operator, locks.find(({ rule }) => rule === "group")?.key),
     writeBuckets: standing.buckets,
-    recentFailures: recent.of(label),
+    recentFailures: recent.failures
+      .filter(({ event }) => event.client === label)
+      .slice(0, FAILURES_LISTED)
+      .map(({ at, event: { scope, route } }) => ({ time: new Date(at).toISOString(), scope, route })),
     upstreamLock,
   };
 }
@@ -59,5 +63,5 @@ function membersOf({ recent }: OperatorContext, group: string | undefined): stri
   if (group === undefined) return [];
   const target = parseTarget(group);
   const isMember = target.kind === "range" ? subjectOf(target).matches : (key: string) => key.startsWith(PAGE_PREFIX);
-  return recent.clients.filter(isMember).slice(0, MEMBERS_LISTED);
+  return [...new Set(recent.failures.map(({ event }) => event.client))].filter(isMember).slice(0, MEMBERS_LISTED);
 }

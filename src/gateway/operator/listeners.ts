@@ -40,7 +40,6 @@ export function startListeners(
       neverThrowing("onEvent", onEvent, (error) => log("error", "onEvent failed", { error: messageOf(error) })),
     );
   const stop = () => {
-    recent.stop();
     history.stop();
     eventLog.flush();
     return alerts?.stop();

@@ -1,77 +1,46 @@
-import { type Clock, every } from "../../common/clock.ts";
-import { ExpiringMap } from "../../common/expiring-map.ts";
+import type { Clock } from "../../common/clock.ts";
+import { Tally } from "../../common/tally.ts";
 import { wallTime } from "../../common/wall-clock.ts";
 import type { GuardEvent } from "../../guard/events.ts";
-import { DAY_MS } from "../../guard/policy.ts";
-import { textKey } from "../../limits/key.ts";
-import { Table } from "../../limits/table.ts";
-import type { RecentFailure, Status } from "./reports.ts";
+import { DAY_MS, HOUR_MS } from "../../guard/policy.ts";
+import { causeOf } from "./history/summary.ts";
 
-const MAX_CLIENTS = 5000;
-const FAILURES_PER_CLIENT = 20;
-const REMEMBER_MS = 3_600_000;
+const KEPT = 5000;
 
-type FormerSecret = Status["formerSecrets"]["entries"][number];
+type Failure = Extract<GuardEvent, { type: "failure" }>;
 
-/** The last failures of the clients seen most recently. In a flood, the history on disk has only the worst of them. */
+/** The latest failures one by one, where the history has only sums, and names an IPv6 client only by its /64. */
 export class RecentFailures {
   readonly #clock: Clock;
-  /** A row's time is when the client last failed. */
-  readonly #clients = new Table<{ readonly at: number; readonly scope: string; readonly route: string }[]>(MAX_CLIENTS);
+  /** A ring: each failure takes the place of the one `KEPT` before it. */
+  readonly #ring: { readonly at: number; readonly event: Failure }[] = [];
   /** Apart from the others, so that no stranger can push one out. */
-  readonly #former: ExpiringMap<FormerSecret>;
-  readonly stop: () => void;
+  readonly #former = new Tally<Failure & { readonly at: number }>(KEPT);
+  #next = 0;
 
   constructor(clock: Clock) {
     this.#clock = clock;
-    this.#former = new ExpiringMap(clock, MAX_CLIENTS, DAY_MS);
-    this.stop = every(clock, 60_000, () => {
-      this.#clients.removeWhere((row) => this.#clients.timeAt(row) <= clock.now() - REMEMBER_MS);
-    });
   }
 
   record(event: GuardEvent): void {
     if (event.type !== "failure") return;
-    if (event.former) this.#recordFormer(event);
-    const now = this.#clock.now();
-    const row = this.#clients.touch(textKey(event.client), now);
-    const failures = this.#clients.noteAt(row) ?? [];
-    if (failures.push({ at: now, scope: event.scope, route: event.route }) > FAILURES_PER_CLIENT) failures.shift();
-    this.#clients.setTime(row, now);
-    this.#clients.setNote(row, failures);
+    const at = wallTime(this.#clock);
+    this.#ring[this.#next] = { at, event };
+    this.#next = (this.#next + 1) % KEPT;
+    if (event.former) this.#former.add(`${event.route} ${event.app} ${event.device} ${event.client}`, { ...event, at });
   }
 
-  /** Latest first. */
-  of(client: string): RecentFailure[] {
-    const wallOffset = wallTime(this.#clock) - this.#clock.now();
-    return (this.#clients.noteAt(this.#clients.find(textKey(client))) ?? [])
-      .map(({ at, scope, route }) => ({ time: new Date(at + wallOffset).toISOString(), scope, route }))
-      .reverse();
+  /** Those of the last hour, latest first. */
+  get failures() {
+    const latestFirst = [...this.#ring.slice(this.#next), ...this.#ring.slice(0, this.#next)].reverse();
+    return latestFirst.filter(({ at }) => at > wallTime(this.#clock) - HOUR_MS);
   }
 
-  /** Latest first. */
-  get clients(): string[] {
-    return this.#clients.rowsWhere(() => true).map((row) => this.#clients.keyAt(row).text ?? "");
-  }
-
-  /** Latest first. */
-  get formerSecrets(): FormerSecret[] {
-    return this.#former.values().reverse();
-  }
-
-  #recordFormer({ client, scope, route, app, device }: Extract<GuardEvent, { type: "failure" }>): void {
-    const id = `${route} ${app} ${device} ${client}`;
-    const count = (this.#former.get(id)?.count ?? 0) + 1;
-    const lastAt = new Date(wallTime(this.#clock)).toISOString();
-    this.#former.set(id, {
-      client,
-      scope,
-      route,
-      former: true,
-      app: app ?? null,
-      device: device ?? null,
-      count,
-      lastAt,
-    });
+  /** Who has sent a former secret in the last day, latest first. */
+  get formerSecrets() {
+    const lately = this.#former.top().filter(({ item }) => item.at > wallTime(this.#clock) - DAY_MS);
+    return lately
+      .sort((a, b) => b.item.at - a.item.at)
+      .map(({ item, count }) => ({ client: item.client, ...causeOf(item, count) }));
   }
 }

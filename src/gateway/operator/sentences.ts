@@ -6,11 +6,10 @@ import type {
   Cause,
   Explanation,
   LockEntry,
-  Notable,
   Paged,
   Unlocked,
 } from "./reports.ts";
-import { count, duration, limitName, moment, placeOf, plural, senderName } from "./wording.ts";
+import { ACCESS_DONE, count, duration, limitName, moment, plural, senderName, withOthers } from "./wording.ts";
 
 const CREDENTIALS: Readonly<Record<string, string>> = {
   "shared-secret": "wrong secret",
@@ -126,12 +125,6 @@ export function unlockLines(report: Unlocked): string[] {
   ];
 }
 
-const DONE = { ban: "Banned", unban: "Unbanned", allow: "Allowed", disallow: "No longer allowed:" };
-
-function whom(target: string, all: number): string {
-  return all > 1 ? `${target} and ${count(all - 1)} more` : target;
-}
-
 export function accessLines(change: AccessChange): string[] {
   const { action, changed, target, source, until, stillCoveredBy: other } = change;
   const adds = action === "ban" || action === "allow";
@@ -147,7 +140,7 @@ export function accessLines(change: AccessChange): string[] {
   return [
     changed === 0
       ? unchanged
-      : `${DONE[action]} ${whom(target, changed)}${adds ? ` ${termsOf({ until, source })}` : ""}.`,
+      : `${ACCESS_DONE[action]} ${withOthers(target, changed)}${adds ? ` ${termsOf({ until, source })}` : ""}.`,
     ...(other ? [otherLine(other)] : []),
     ...bansInsideLines(change.bansInside),
     ...effectLines(change),
@@ -174,41 +167,4 @@ function effectLines({ closed, saved, everywhere }: AccessChange): string[] {
 
 export function droppedLine(events: number): string {
   return `${plural(events, "event")}, of all clients, came too fast to be recorded.`;
-}
-
-/** The events that the owner most needs to see. */
-export function mayBeTheft(event: Notable): boolean {
-  return event.type === "two-networks" || (event.type === "login" && event.isNew);
-}
-
-function loginLine(login: Extract<Notable, { type: "login" }>): string {
-  const { by, isNew, newAddress, route, path } = login;
-  const place = `${(isNew ? by === "secret" : newAddress) ? "a new address, " : ""}${placeOf(login)}`;
-  if (by === "hook") return `The hook token was used from ${place}, on ${path}`;
-  if (by === "secret") return `The secret was used from ${place}, by ${senderName(login)}`;
-  const did = isNew
-    ? "A new device got in"
-    : route === "connect" || route === "watch"
-      ? "A device connected"
-      : "A device's token was used";
-  return `${did} from ${place}: ${senderName(login)}`;
-}
-
-export function eventLine(event: Notable): string {
-  switch (event.type) {
-    case "login":
-      return loginLine(event);
-    case "two-networks":
-      return `Device ${event.device.slice(0, 8)}… is connected from two networks at once: ${event.addresses.join(" and ")}`;
-    case "lock":
-      return `Locked ${event.key} for ${duration(event.lockoutMs)}, by the rule ${limitName(event)}`;
-    case "unlock":
-      return `Unlocked ${event.target === "*" ? "everyone" : event.target}, from ${event.by}`;
-    case "outage":
-      return `${event.of === "upstream" ? "OpenClaw" : event.of} ${event.isOver ? "came back" : "stopped answering"}`;
-    case "restart":
-      return `A restart ${event.phase}: ${event.reason}`;
-    default:
-      return `${DONE[event.type]} ${whom(event.target, event.count)}, ${event.source ? `by ${event.source} ` : ""}from ${event.by}${event.reason ? ` (${event.reason})` : ""}`;
-  }
 }

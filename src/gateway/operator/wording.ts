@@ -46,6 +46,13 @@ export function plural(number: number, noun: string): string {
   return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 }
 
+export const ACCESS_DONE = { ban: "Banned", unban: "Unbanned", allow: "Allowed", disallow: "No longer allowed:" };
+
+/** The first of `all` targets, and how many follow. */
+export function withOthers(target: string, all: number): string {
+  return all > 1 ? `${target} and ${count(all - 1)} more` : target;
+}
+
 const APPS: Readonly<Record<string, string>> = {
   cli: "the CLI",
   "gateway-client": "a backend",

@@ -108,7 +108,8 @@ describe.each(GATEWAY_AND_SHIELD)("on %s", (_kind, start) => {
     const { gateway, upstream } = await start({ exempt: [HOME] });
     upstream.edit({ auth: { token: NEW_TOKEN } });
     gateway.standStill();
-    for (const from of [undefined, HOME, HOME, THIEF]) await gateway.tryConnect({ from, token: TOKEN });
+    for (const from of [undefined, HOME, HOME, THIEF])
+      await (gateway.clock.advance(1) ?? gateway.tryConnect({ from, token: TOKEN }));
     await gateway.tryConnect({ from: "192.0.2.1", token: "wrong" });
     const listed = async () => (await gateway.api("status", {}, { bearer: NEW_TOKEN })).formerSecrets.entries;
     expect((await listed()).map(({ client, count }) => `${client} ${count}`)).toEqual([

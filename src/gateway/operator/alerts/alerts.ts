@@ -2,7 +2,7 @@ import type { Clock } from "../../../common/clock.ts";
 import type { Log } from "../../../common/log.ts";
 import type { GuardEvent } from "../../../guard/events.ts";
 import { DurableMap } from "../../../storage/durable-map.ts";
-import { type Alert, KINDS, type Kind } from "./message.ts";
+import { KINDS, type Kind } from "./message.ts";
 import { Outbox, waitingSchema } from "./outbox.ts";
 import { parseReceiver } from "./receiver.ts";
 
@@ -36,9 +36,7 @@ export class Alerts {
         // The reason is the sender's own text, and he may be a thief.
         return event.remote ? this.#send("warning", { ...event, reason: undefined }) : undefined;
       case "lock":
-        return event.observed
-          ? undefined
-          : this.#send(event.rule === "global" ? "warning" : "digest", { type: "lock", key: event.key });
+        return event.observed ? undefined : this.#send(event.rule === "global" ? "warning" : "digest", event);
       case "outage":
         return event.isOver ? this.#endOutage(event) : this.#startOutage(event);
     }
@@ -49,7 +47,7 @@ export class Alerts {
     await Promise.all(this.#outboxes.map((outbox) => outbox.stop()));
   }
 
-  #send(kind: Kind, alert: Alert): void {
+  #send(kind: Kind, alert: GuardEvent): void {
     for (const outbox of this.#outboxes) if (outbox.kind === kind) outbox.add(alert);
   }
 

@@ -2,21 +2,16 @@
 import { hostname } from "node:os";
 import type { GuardEvent } from "../../../guard/events.ts";
 import { parseRange } from "../../../identity/range.ts";
-import { eventLine } from "../sentences.ts";
-import { count, duration, plural } from "../wording.ts";
+import { describeEvent } from "../descriptions.ts";
+import { count, plural } from "../wording.ts";
 
 export const KINDS = ["login", "warning", "digest"] as const;
 export type Kind = (typeof KINDS)[number];
 
-export type Alert =
-  | Extract<GuardEvent, { type: "login" | "two-networks" | "ban" | "unban" | "allow" | "disallow" }>
-  | (Extract<GuardEvent, { type: "outage" }> & { readonly forMs: number })
-  | { readonly type: "lock"; readonly key: string };
-
 interface Counted {
   readonly at: number;
   readonly count: number;
-  readonly alert: Alert;
+  readonly alert: GuardEvent;
 }
 
 /** Of each type of alert, in one message. */
@@ -26,7 +21,7 @@ const LATE_MS = 60_000;
 const LONGEST_KEY = 60;
 const DISCORD_WITHOUT_PREVIEWS = 4;
 
-const ADVICE: Partial<Record<Alert["type"], string>> = {
+const ADVICE: Partial<Record<GuardEvent["type"], string>> = {
   login: "If that was not you, change the secret and remove the device.",
   "two-networks": "If one of them is not yours, its key has been copied: remove the device.",
   lock: "Paired devices and known addresses still get in.",
@@ -76,14 +71,7 @@ function totalOf(alerts: readonly Counted[]): number {
 
 function lineOf({ at, alert }: Counted, now: number): string {
   const when = now - at > LATE_MS ? `At ${new Date(at).toISOString().slice(11, 16)} UTC: ` : "";
-  return `${when}${sentenceOf(alert)}.`;
-}
-
-function sentenceOf(alert: Alert): string {
-  if (alert.type === "lock") return "Strict mode has locked the secret for every address that it does not know";
-  if (alert.type !== "outage") return eventLine(alert);
-  const name = alert.of === "upstream" ? "OpenClaw" : alert.of;
-  return `${name} ${alert.isOver ? "is back, after" : "has not answered for"} ${duration(alert.forMs)}`;
+  return `${when}${describeEvent(alert).sentence}.`;
 }
 
 /** A page chooses its origin. Without these characters no service makes a mention, a link or markup of it. */

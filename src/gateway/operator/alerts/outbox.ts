@@ -5,9 +5,10 @@ import type { Clock } from "../../../common/clock.ts";
 import { isRecord } from "../../../common/json.ts";
 import type { Log } from "../../../common/log.ts";
 import { wallTime } from "../../../common/wall-clock.ts";
+import type { GuardEvent } from "../../../guard/events.ts";
 import { DAY_MS } from "../../../guard/policy.ts";
 import type { DurableMap } from "../../../storage/durable-map.ts";
-import { type Alert, bodyOf, type Kind, LISTED } from "./message.ts";
+import { bodyOf, type Kind, LISTED } from "./message.ts";
 import { post } from "./receiver.ts";
 
 /** The least time between two messages. Alerts within it share one. */
@@ -22,7 +23,7 @@ export const waitingSchema = z.object({
   at: z.number(),
   /** It is the latest of so many alerts of its type, which were too many to list. */
   count: z.number(),
-  alert: z.custom<Alert>(isRecord),
+  alert: z.custom<GuardEvent>(isRecord),
 });
 type Waiting = z.infer<typeof waitingSchema>;
 
@@ -54,7 +55,7 @@ export class Outbox {
     this.#schedule();
   }
 
-  add(alert: Alert): void {
+  add(alert: GuardEvent): void {
     const at = wallTime(this.#options.clock);
     const alike = this.#waiting.filter(
       (each) => each.alert.type === alert.type && !this.#posting?.alerts.includes(each),

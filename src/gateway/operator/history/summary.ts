@@ -1,6 +1,6 @@
 import { Tally } from "../../../common/tally.ts";
+import { mayBeTheft } from "../descriptions.ts";
 import type { Cause, HistoryReport, Notable, NotableEvent } from "../reports.ts";
-import { mayBeTheft } from "../sentences.ts";
 import type { ClientRecord, EventRecord, HistoryRecord, TotalsRecord } from "./records.ts";
 
 const CHART_STEPS = 60;
@@ -107,7 +107,7 @@ export class Summary {
   }
 }
 
-function causeOf({ at, scope = "", route = "", former, app, device }: ClientRecord, count: number): Cause {
+export function causeOf({ at, scope = "", route = "", former, app, device }: ClientRecord, count: number): Cause {
   return { scope, route, former: former === true, app: app ?? null, device: device ?? null, count, lastAt: iso(at) };
 }
 

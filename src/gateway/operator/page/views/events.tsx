@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
+import { describeEvent, mayBeTheft } from "../../descriptions.ts";
 import type { HistoryReport } from "../../reports.ts";
-import { droppedLine, eventLine, mayBeTheft } from "../../sentences.ts";
+import { droppedLine } from "../../sentences.ts";
 import { count, moment } from "../../wording.ts";
 import { Button } from "./button.tsx";
 
@@ -31,7 +32,7 @@ export function Events({ report: { events, droppedEvents } }: { report: HistoryR
             <time class="soft" dateTime={event.time}>
               {moment(event.time)}
             </time>
-            {eventLine(event)}
+            {describeEvent(event).sentence}
           </li>
         ))}
       </ol>
