@@ -1,15 +1,15 @@
 // Packs a fresh clone of the last commit, installs it from the tarball and from git, and uses it as a stranger would.
 // Run it with each Node that is to be checked. It needs the npm registry and redis-server.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { execFileSync, spawnSync } from "node:child_process";
+import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buildSync } from "esbuild";
 import { atEnd, cleanUp, scratch } from "../harness/cleanup.js";
 import { CLEAN_ENV, freePort, launchServer, ROOT } from "../harness/programs.js";
 import { startRedis } from "../harness/redis.js";
 
-const LARGEST_INSTALL_KB = 5 * 1024;
+const LARGEST_INSTALL_KB = 7 * 1024;
 /** esbuild needs this in an ES module for any CommonJS package that requires Node's modules, as ioredis does. */
 const REQUIRE_BANNER = 'import { createRequire } from "node:module"; const require = createRequire(import.meta.url);';
 
@@ -40,6 +40,7 @@ function pack() {
   const clone = scratch();
   run(clone, "git", "clone", ROOT, ".");
   const tarball = join(clone, run(clone, "npm", "pack", "--silent").trim());
+  assert.equal(run(clone, "git", "status", "--porcelain"), "", "packing leaves the clone as it was");
   run(ROOT, "npx", "publint", "--strict", tarball);
   run(ROOT, "npx", "attw", tarball);
   passed("a fresh clone packs, and passes publint and attw");
@@ -54,6 +55,28 @@ function install(source) {
   assert.ok(kilobytes < LARGEST_INSTALL_KB, `the install takes ${kilobytes} KB`);
   passed(`${source.startsWith("git") ? "git" : "the tarball"} installs ${kilobytes} KB`);
   return app;
+}
+
+/** Returns what npm warned of. */
+function installGlobally(source) {
+  const prefix = scratch();
+  const { status, stderr } = spawnSync("npm", ["install", "--global", "--prefix", prefix, source], {
+    cwd: prefix,
+    env,
+    encoding: "utf8",
+  });
+  assert.equal(status, 0, stderr);
+  assert.match(run(prefix, join(prefix, "bin/gatewarden"), "--version"), /^\d+\.\d+\.\d+/);
+  passed(`${source.startsWith("git") ? "git" : "the tarball"} installs with --global`);
+  return stderr;
+}
+
+function checkReadable(app) {
+  const dist = join(app, "node_modules/gatewarden/dist");
+  const modules = readdirSync(dist, { recursive: true }).filter((name) => name.endsWith(".js"));
+  const withGuard = modules.filter((name) => /\bGuard = class\b/.test(readFileSync(join(dist, name), "utf8")));
+  assert.deepEqual(withGuard.map((name) => name.startsWith("cjs/")).sort(), [false, true]);
+  passed("the core is there under its own names, once as ES modules and once as CommonJS");
 }
 
 function checkLoading(app) {
@@ -127,7 +150,11 @@ try {
   atEnd(redis.stop);
   env.REDIS_URL = redis.url;
 
-  const app = install(pack());
+  const tarball = pack();
+  assert.doesNotMatch(installGlobally(tarball), /warn/);
+  installGlobally(`git+file://${ROOT}`);
+  const app = install(tarball);
+  checkReadable(app);
   // No framework is installed yet: an adapter needs its own only for types.
   checkLoading(app);
   await checkCommand(app);

@@ -24,8 +24,8 @@ runIfChanged(
   "node_modules/.installed",
   ["package-lock.json"],
   "Installing dependencies",
-  // npm hands its flags down to scripts, and `npm pack --dry-run` needs a real install.
-  "npm ci --dry-run=false --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error",
+  // npm hands its flags down to scripts, and `npm pack --dry-run` or `npm install --global` needs a real install here.
+  "npm ci --global=false --dry-run=false --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error",
 );
 runIfChanged(
   "dist/.built",

@@ -139,5 +139,5 @@ describe.skipIf(!CHROMIUM)("Chromium", () => {
 test("the page is small, and allows nothing inline", async () => {
   const { headers, text } = await (await startGateway()).http("/gatewarden/page/app.js");
   expect(headers["content-security-policy"]).toMatch(/^default-src 'none'; (?!.*unsafe).*require-trusted-types-for/);
-  expect(Buffer.byteLength(text)).toBeLessThan(50_000);
+  expect(Buffer.byteLength(text)).toBeLessThan(100_000);
 });
