@@ -29,7 +29,7 @@ export async function* redis() {
   ]) {
     for (const [inFlight, goal] of [
       [1, 1],
-      [64, 2],
+      [64, 2.5],
       [640, 2],
     ]) {
       const ask = { count: inFlight === 1 ? 5000 : 40_000, inFlight, keys };

@@ -50,7 +50,7 @@ export async function* relay() {
   for (const [work, unit, divisor, load] of WORKS) {
     const measure = (server) => () => cpuEach(server, (port) => load(port).then(() => divisor));
     const samples = await rounds(7, { ours: measure(shield), theirs: measure(nginx) });
-    yield { work: `Shield: CPU to relay ${work}`, unit, ...samples, peer: "nginx", kind: "share", goal: 200 };
+    yield { work: `Shield: CPU to relay ${work}`, unit, ...samples, peer: "nginx", kind: "share", goal: 150 };
   }
 
   const upstream = await serveMeasured();

@@ -80,8 +80,8 @@ export async function* openclaw() {
     },
   });
   for (const [work, unit, field, goal] of [
-    ["Start to first answer", "ms", "ms", 50],
-    ["Idle memory", "MB", "megabytes", 13],
+    ["Start to first answer", "ms", "ms", 40],
+    ["Idle memory", "MB", "megabytes", 12],
   ]) {
     const [ours, theirs] = [starts.ours, starts.theirs].map((samples) => samples.map((sample) => sample[field]));
     yield { work, unit, ours, peer, theirs, kind: "timesLess", goal, chart: work };

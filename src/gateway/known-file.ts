@@ -6,7 +6,7 @@ import type { Log } from "../common/log.ts";
 import { wallTime } from "../common/wall-clock.ts";
 import type { Disk } from "../guard/tables.ts";
 import { formatRange, parseRange } from "../identity/range.ts";
-import { DurableMap } from "../storage/durable-map.ts";
+import { type Durable, DurableMap } from "../storage/durable-map.ts";
 import { StoredFile } from "../storage/files.ts";
 import type { StateDirectory } from "../storage/state-directory.ts";
 import { KNOWN, REFUSAL_MS } from "./edge/known.ts";
@@ -18,19 +18,7 @@ const devicesV1 = z.object({ devices: z.array(z.object({ id: z.string(), refusal
 export function knownFile(state: StateDirectory, context: { clock: Clock; log: Log }): Disk {
   const entries = new DurableMap(state.file("known.jsonl"), entrySchema, context);
   const now = () => wallTime(context.clock);
-  // 0.2.0 kept a shield's devices and tokens in files of their own.
-  const tokens = new StoredFile(state.file("known-tokens.json"), 1, tokensV1);
-  const devices = new StoredFile(state.file("known-devices.json"), 1, devicesV1);
-  const keepUntil = now() + KNOWN.devices.lifeMs;
-  const moved = [
-    ...(tokens.read()?.digests ?? []).map((digest) => ({ id: `${KNOWN.tokens.name} all ${digest}`, keepUntil })),
-    ...(devices.read()?.devices ?? []).map(({ id, refusals }) => ({
-      id: `${KNOWN.devices.name} all ${id}`,
-      keepUntil: keepUntil - refusals * REFUSAL_MS,
-    })),
-  ];
-  if (moved.length === 0 || entries.set(moved, true))
-    for (const { path } of [tokens, devices]) rmSync(path, { force: true });
+  takeOverShieldFiles(state, entries, now());
 
   return {
     read: (name) =>
@@ -43,6 +31,26 @@ export function knownFile(state: StateDirectory, context: { clock: Clock; log: L
       else entries.delete([`${name} ${key}`]);
     },
   };
+}
+
+/** 0.2.0 kept a shield's devices and tokens in files of their own. */
+function takeOverShieldFiles(state: StateDirectory, entries: DurableMap<Durable>, now: number): void {
+  const tokenFile = new StoredFile(state.file("known-tokens.json"), 1, tokensV1);
+  const deviceFile = new StoredFile(state.file("known-devices.json"), 1, devicesV1);
+  const [tokens, devices] = [tokenFile.read()?.digests, deviceFile.read()?.devices];
+  if (!tokens && !devices) return;
+  // Only that file forgot the devices that had been removed.
+  if (devices)
+    entries.delete(entries.values().flatMap(({ id }) => (id.startsWith(`${KNOWN.devices.name} `) ? id : [])));
+  const keepUntil = now + KNOWN.devices.lifeMs;
+  const moved = [
+    ...(tokens ?? []).map((digest) => ({ id: `${KNOWN.tokens.name} all ${digest}`, keepUntil })),
+    ...(devices ?? []).map(({ id, refusals }) => ({
+      id: `${KNOWN.devices.name} all ${id}`,
+      keepUntil: keepUntil - refusals * REFUSAL_MS,
+    })),
+  ];
+  if (entries.set(moved, true)) for (const { path } of [tokenFile, deviceFile]) rmSync(path, { force: true });
 }
 
 /** 0.2.0 locked single IPv6 addresses for the day, and had one list for both the spared and the users of each secret. */

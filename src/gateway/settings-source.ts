@@ -31,7 +31,7 @@ export function settingsSourceFor(file: ConfigFile, options: GatewayOptions): Se
   if (options.upstream === undefined) return file;
   const own: Partial<Settings> = {
     port: options.port ?? DEFAULT_SHIELD_PORT,
-    // Even an upstream that does not reload will come to the file's secrets, at its next restart.
+    // A shield always follows the file. Even an upstream that does not reload takes the file's secrets at its next restart.
     liveReload: true,
     hosts: withLoopback(options.bind ?? "127.0.0.1"),
     trust: {

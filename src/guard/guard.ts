@@ -40,13 +40,13 @@ export class Guard {
     this.inspector = new Inspector(this.#tables);
   }
 
-  /** Takes a policy with new numbers, keeping failures and locks. It applies at once; Redis catches up later. */
+  /** Takes the same rules with new numbers, keeping failures and locks. It applies at once; Redis catches up later. */
   configure(policyOf: PolicyTable): Promise<unknown> {
-    this.#tables.policyOf = policyOf;
-    const changes = [...this.#tables.scopes].flatMap(([name, scope]) => {
-      scope.policy = policyOf(name);
-      return scope.lockouts.map((lockout, index) => this.#renumber(lockout, scope.policy.rules[index] as Rule));
-    });
+    const changes = this.#tables
+      .replacePolicy(policyOf)
+      .flatMap(({ policy, lockouts }) =>
+        lockouts.map((lockout, index) => this.#renumber(lockout, policy.rules[index] as Rule)),
+      );
     return Promise.all(changes);
   }
 

@@ -8,25 +8,17 @@ const NO_CLAIMS: readonly RuleClaim[] = [];
 
 /** A policy at work: it has a lockout for each of the policy's rules, and turns an attempt into claims on them. */
 export class Scope {
-  /** In the order of the rules. New settings change a policy's numbers, but never its rows. */
+  readonly policy: Policy;
+  /** In the order of the rules. */
   readonly lockouts: readonly Lockout<ScopedRule>[];
   readonly known: KnownSet | undefined;
-  #policy: Policy;
-  #rows: readonly ReturnType<typeof rowOf>[] = [];
+  readonly #rows: readonly ReturnType<typeof rowOf>[];
 
   constructor(policy: Policy, lockouts: readonly Lockout<ScopedRule>[], known: KnownSet | undefined) {
+    this.policy = policy;
     this.lockouts = lockouts;
     this.known = known;
-    this.#policy = this.policy = policy;
-  }
-
-  get policy(): Policy {
-    return this.#policy;
-  }
-
-  set policy(policy: Policy) {
-    this.#policy = policy;
-    this.#rows = this.lockouts.map((lockout, index) => rowOf(policy.rules[index] as Rule, lockout));
+    this.#rows = lockouts.map((lockout, index) => rowOf(policy.rules[index] as Rule, lockout));
   }
 
   /** The key of the client's own count. */

@@ -34,24 +34,32 @@ export interface TablesOptions {
 export class Tables {
   /** The counts that decide: this process's memory, or Redis in front of it. */
   readonly store: Store;
-  readonly scopes = new Map<ScopeName, Scope>();
   readonly budgets = new Map<string, Budget>();
-  policyOf: PolicyTable;
+  readonly #scopes = new Map<ScopeName, Scope>();
   readonly #options: TablesOptions;
   readonly #memory: MemoryStore;
   readonly #reporter: Reporter;
   readonly #knownSets = new Map<string, KnownSet>();
+  #policyOf: PolicyTable;
 
   constructor(options: TablesOptions, clock: Clock, reporter: Reporter) {
     this.#options = options;
     this.#reporter = reporter;
     this.#memory = new MemoryStore(clock);
-    this.policyOf = options.policyOf;
+    this.#policyOf = options.policyOf;
     this.store = options.shared?.storeFor(this.#memory) ?? this.#memory;
   }
 
   scope(name: ScopeName): Scope {
-    return this.scopes.get(name) ?? this.#addScope(name);
+    return this.#scopes.get(name) ?? this.#addScope(name);
+  }
+
+  /** Returns the scopes that are in use. They keep their lockouts, whose numbers are not changed here. */
+  replacePolicy(policyOf: PolicyTable): Scope[] {
+    this.#policyOf = policyOf;
+    for (const [name, { lockouts, known }] of this.#scopes)
+      this.#scopes.set(name, new Scope(policyOf(name), lockouts, known));
+    return [...this.#scopes.values()];
   }
 
   budget(name: string, { maxRequests, windowMs }: BudgetNumbers): Budget {
@@ -73,10 +81,10 @@ export class Tables {
   }
 
   #addScope(name: ScopeName): Scope {
-    const policy = this.policyOf(name);
+    const policy = this.#policyOf(name);
     const lockouts = policy.rules.map((rule) => this.#addLockout(name, rule));
     const scope = new Scope(policy, lockouts, policy.known && this.knownSet(policy.known.rule));
-    this.scopes.set(name, scope);
+    this.#scopes.set(name, scope);
     return scope;
   }
 

@@ -113,7 +113,8 @@ export class Checks<Request> {
   attemptOf(checked: Checked, sender: Client, head: Head, departure: Departure | undefined, account: unknown): Attempt {
     const { kind, name, id, hasOneSecret } = checked;
     const text = textOf(account);
-    // A list that an app takes for a name is locked as that name. But it may stand for several, so it is credited to none.
+    // `?user[]=ann` gives an array, which many apps read as "ann". Its failures count against "ann", but its success clears
+    // nothing, since the app may have read it otherwise.
     const isCredited = id !== undefined && (text === undefined ? hasOneSecret : isExactText(account));
     const subject = text === undefined ? id?.key : textKey(`${id?.key.text}:${text}`);
     const { namedOrigins } = this.#settings;

@@ -27,7 +27,7 @@ export interface ClientOptions<Request> {
 export class Clients<Request> {
   readonly #options: ClientOptions<Request>;
   readonly #proxies: TrustedProxies;
-  /** Nearby peers that looked like proxies. Their clients choose some of the signs, and could leave them out. */
+  /** Nearby peers that once looked like proxies. They are remembered, because a client could hide the signs next time. */
   readonly #seen = new Table(MAX_PROXIES);
   /** Behind a proxy nearly every request has the same peer, so its address is not parsed again. */
   #lastPeer: { readonly text?: string | undefined; readonly address?: Address | undefined } = {};

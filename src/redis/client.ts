@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers";
 import { Budget } from "../limits/budget.ts";
 import { type Answers, Batch, type BatchClaim, type Counted, type Operation } from "./batch.ts";
 import { namespaceOf, tableKeys } from "./keys.ts";
-import { Link, type LinkOptions, type Listener } from "./link.ts";
+import { Link, type LinkOptions, type ReplyListener } from "./link.ts";
 import { BUDGETS, FROM_0_1, LISTING, LOCKOUTS, type Script } from "./scripts/index.ts";
 
 /** Keeps one script short enough that Redis serves others in between. */
@@ -109,10 +109,10 @@ export class RedisClient {
     script: Script,
     keys: string[],
     args: string[],
-    listener: Listener,
+    listener: ReplyListener,
     command: "EVAL" | "EVALSHA" = "EVALSHA",
   ): void {
-    const onReply: Listener = (reply) => {
+    const onReply: ReplyListener = (reply) => {
       if (reply) this.#noteDataSet(String(reply[0]));
       listener(reply);
     };

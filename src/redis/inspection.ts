@@ -49,7 +49,7 @@ export class RedisInspection implements Inspection {
     if (only) return (await this.#searchLocks(lockout, page, only)) ?? this.#memory.listLocks(lockout, page, only);
     const ask = () => this.#client.list<[number, string[]]>(lockout, "locks", page.offset, page.limit);
     let listed = await ask();
-    // That very answer may have shown that Redis was emptied.
+    // If that answer showed that Redis has lost its data, wait until our locks are back in it, and ask again.
     if (this.#restorer.isRunning) listed = await this.#restorer.finished().then(ask);
     const entries = listed && (await askEach(this.#client, "look", lockout, listed[1].map(String).map(keyOf)));
     if (!listed || !entries) return this.#memory.listLocks(lockout, page);

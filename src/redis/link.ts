@@ -10,7 +10,7 @@ const RECONNECT_MS = 250;
 /** Told the cause when an outage starts, and nothing when it ends. */
 export type HealthListener = (error: unknown) => void;
 
-export type Listener = (reply: readonly unknown[] | undefined) => void;
+export type ReplyListener = (reply: readonly unknown[] | undefined) => void;
 
 export interface LinkOptions {
   readonly open: Opener;
@@ -27,7 +27,7 @@ export class Link {
   readonly #onRecovery: () => void;
   readonly #watchdog: Watchdog;
   /** The callbacks of the scripts that have not been answered yet. */
-  readonly #waiting = new Set<Listener>();
+  readonly #waiting = new Set<ReplyListener>();
   #connection: Connection | undefined;
   /** The cause that was last reported, during an outage. */
   #outage: { readonly cause: unknown } | undefined;
@@ -59,7 +59,7 @@ export class Link {
     this.#drop();
   }
 
-  run(script: Script, keys: string[], args: string[], listener: Listener, command: "EVAL" | "EVALSHA"): void {
+  run(script: Script, keys: string[], args: string[], listener: ReplyListener, command: "EVAL" | "EVALSHA"): void {
     const connection = this.#connection;
     if (!connection) return listener(undefined);
     this.#waiting.add(listener);
@@ -73,7 +73,7 @@ export class Link {
     });
   }
 
-  #answer(listener: Listener, reply: unknown): void {
+  #answer(listener: ReplyListener, reply: unknown): void {
     if (!this.#waiting.delete(listener)) return;
     this.#watchdog.answered();
     listener(reply as unknown[] | undefined);

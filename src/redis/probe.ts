@@ -3,7 +3,7 @@ import type { Connection } from "./connection.ts";
 import { namespaceOf } from "./keys.ts";
 import { PROBE } from "./scripts/index.ts";
 
-/** What no waiting will mend. */
+/** The errors that will not pass by themselves. */
 const REFUSAL = /WRONGPASS|NOAUTH|NOPERM|invalid password|without any password|DB index|unknown command/i;
 
 export class RefusedLogin extends Error {

@@ -111,7 +111,7 @@ function attributionOf({ ownAddress, ownPort }: Visit, sighting: Sighting, setti
 function forgeryOf({ ownAddress, sighting }: Visit): Finding {
   if (!sighting)
     return warn("a request with a forged address was stopped on its way", "nothing, if your proxy refuses those");
-  // A proxy that appends has done its part. Only a client on loopback is then skipped, as if it were one more proxy.
+  // A proxy that appends its peer is set up rightly. The forged address wins only if that peer is loopback, which is skipped.
   const isAppended = sighting.forwardedFor?.endsWith(ownAddress);
   return sighting.client === FORGED && !isAppended
     ? fail("a forged X-Forwarded-For is believed, so a guesser can be anyone", "make the proxy overwrite that header")

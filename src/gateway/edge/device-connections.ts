@@ -16,7 +16,7 @@ interface Connection {
   readonly client: Client;
 }
 
-interface Device {
+interface Connected {
   readonly connections: Set<Connection>;
   isWatched: boolean;
 }
@@ -25,7 +25,7 @@ interface Device {
 export class DeviceConnections {
   readonly #clock: Clock;
   readonly #reporter: Reporter;
-  readonly #devices = new Map<string, Device>();
+  readonly #devices = new Map<string, Connected>();
   /** Each device is reported once a day. */
   readonly #reported: ExpiringMap<true>;
 
@@ -48,7 +48,7 @@ export class DeviceConnections {
     if (!device.isWatched && guesserOf(first.client) !== guesserOf(connection.client)) this.#watch(id, device);
   }
 
-  #watch(id: string, device: Device): void {
+  #watch(id: string, device: Connected): void {
     const connections = [...device.connections];
     device.isWatched = new Set(connections.map(({ client }) => guesserOf(client))).size > 1;
     if (!device.isWatched) return;

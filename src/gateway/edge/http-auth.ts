@@ -37,7 +37,8 @@ function judgeBearer(
     const refused = origin !== undefined && originProblem(origin, host, client.loopback, settings.origins);
     return refused ? WRONG : RIGHT;
   }
-  // The operator's routes are polled, and each poll would give whoever shares the address a fresh allowance.
+  // A success on the operator's routes clears no failures. They are polled, and each poll would give a guesser at the
+  // same address a fresh allowance.
   const attempt = { scope: SECRET, client, route, guess, keepsFailures: route === "operator" };
   if (guess === undefined || !secret) return guard.attemptWithoutCredential(attempt);
   return andThen(

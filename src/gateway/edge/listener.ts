@@ -71,7 +71,7 @@ export class Listener {
       else req.socket.destroy();
     });
     server.maxHeadersCount = MAX_HEADERS;
-    // With this listener Node leaves an idle socket open when the promise runs out, and it gets the rest of its time.
+    // Node would close an idle socket at the time that `Keep-Alive` promised. With this listener it stays open for longer.
     const restMs = KEEP_ALIVE_MS - PROMISED_IDLE_MS;
     server.on("timeout", (socket: Socket) =>
       socket.timeout === restMs ? socket.destroy() : socket.setTimeout(restMs),

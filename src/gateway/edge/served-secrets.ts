@@ -8,19 +8,19 @@ const DIGEST_LENGTH = 6;
 const TAG = { bytes: 2, cost: 4096 };
 
 /** Salted digests of the secrets that were served, latest first. They never leave this machine. */
-export interface Served {
+export interface SecretDigests {
   readonly salt: string;
   readonly digests: readonly string[];
 }
 
 /** Recognises the shared secret that a gateway serves, and the last few before it, across restarts too. */
 export class ServedSecrets {
-  readonly #save: (served: Served) => void;
+  readonly #save: (served: SecretDigests) => void;
   readonly #tags = new Map<string, Key>();
-  #served: Served;
+  #served: SecretDigests;
   #current: string | undefined;
 
-  constructor(stored: Served | undefined, save: (served: Served) => void) {
+  constructor(stored: SecretDigests | undefined, save: (served: SecretDigests) => void) {
     this.#served = stored ?? { salt: newToken(), digests: [] };
     this.#save = save;
   }

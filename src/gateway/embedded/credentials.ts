@@ -101,7 +101,7 @@ export async function tryCredentials(
   return refusal ? authRefusal(guard.reportRefusal(refusal, connect)) : error;
 }
 
-/** `busy` wins: its credential may be right, and a client that is told of a lock stops trying. Else the longer lock. */
+/** Prefers `busy`, since that credential may be right and a client that is told of a lock gives up. Otherwise the longer lock. */
 function refusalToSend<R extends NoSlot>(first: R | undefined, second: R): R {
   if (!first || second.reason === "busy") return second;
   return first.reason === "busy" || first.retryAfterMs > second.retryAfterMs ? first : second;

@@ -176,7 +176,7 @@ export interface HistoryReport {
   readonly droppedEvents: number;
 }
 
-export interface Session {
+export interface OpenedSession {
   /** To be sent as the header `X-Gatewarden-Session`. */
   readonly session: string;
   readonly expiresInMs: number;

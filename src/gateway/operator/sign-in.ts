@@ -3,7 +3,7 @@ import { messageOf } from "../../common/text.ts";
 import { newToken, Secret, tokenDigest } from "../../guard/secret.ts";
 import type { StateDirectory, TokenName } from "../../storage/state-directory.ts";
 import type { GatewayContext } from "../edge/context.ts";
-import type { Session } from "./reports.ts";
+import type { OpenedSession } from "./reports.ts";
 
 const SESSION_MS = 12 * 3_600_000;
 const CODE_MS = 60_000;
@@ -28,7 +28,7 @@ export class SignIn {
     this.#tokens = { operator: this.#read(state, "operator"), metrics: this.#read(state, "metrics") };
   }
 
-  openSession(): Session {
+  openSession(): OpenedSession {
     return { session: this.#issue(this.#sessions), expiresInMs: SESSION_MS };
   }
 
@@ -45,7 +45,7 @@ export class SignIn {
     return this.#issue(this.#codes);
   }
 
-  spendCode(code: string): Session | undefined {
+  spendCode(code: string): OpenedSession | undefined {
     const isGood = this.#holds(this.#codes, code);
     this.#codes.delete(tokenDigest(code));
     return isGood ? this.openSession() : undefined;

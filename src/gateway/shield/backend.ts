@@ -94,7 +94,7 @@ export class ShieldBackend implements Backend {
     if (context.settings.hooks) hookPaths.add(context.settings.hooks.path);
   }
 
-  /** The shield is no better off than its upstream, so it asks, on its own behalf. */
+  /** The shield is ready only if its upstream is, so it passes the question on. */
   passesProbe(path: string): Promise<boolean> {
     return this.upstream.passes(path);
   }

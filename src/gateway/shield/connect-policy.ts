@@ -83,7 +83,8 @@ async function judgeCase(
   }
   if (found.guess === undefined) return forwardWithTokens(shield, found, connecting, []);
 
-  // A possible device token is not compared here: it is free if it gets no verdict, and a match would show in the count.
+  // A value that may be a device token is left to the upstream. A real token must cost nothing, so comparing it with
+  // the secret here would be a free guess.
   const compare = secret.canJudge && found.name !== "guess-or-token";
   const result = await secret.try({ ...connecting, scope: SECRET }, found.guess, compare);
   if (result === "right") return forwarding(shield, found, connecting, "known", []);

@@ -68,7 +68,7 @@ export function relayToClient(
 export function relayToUpstream(handshake: Handshake, upstream: UpstreamSocket, clock: Clock): void {
   const showLife = (data?: Buffer) => upstream.ws.bufferedAmount === 0 && upstream.ws.pong(data);
   handshake.ws.on("pong", showLife);
-  // A large frame goes up only when it is whole, and its sender's pong waits behind it.
+  // A client that is uploading a large frame cannot answer pings. Pong for it, or the upstream would take it for dead.
   let bytesSincePong = 0;
   handshake.socket.on("data", ({ length }) => {
     bytesSincePong += length;

@@ -77,11 +77,11 @@ export async function judgeRequest(shield: Shield, incoming: Incoming, kind: Rou
     case "probe-token":
       return { withoutBearer: true };
     case "probe-guess": {
-      // A probe is polled, and each poll would give whoever shares the address a fresh allowance.
+      // A success here clears no failures. Otherwise each poll would give a guesser at the same address a fresh allowance.
       const polled = { ...attempt, guess: offered, keepsFailures: true };
       const outcome = secret.canJudge ? await context.guard.attempt(polled, () => secret.matches(offered)) : undefined;
       if (outcome?.allowed) return { trusted: true };
-      // An earlier secret is no login, but it stays: an upstream that has not reloaded still tells it more.
+      // A secret that the file held earlier is forwarded, because an upstream that has not reloaded still accepts it.
       return { withoutBearer: !(outcome?.reason === "wrong" && secret.isGenuine(offered)) };
     }
     case "known-token":
@@ -94,7 +94,7 @@ export async function judgeRequest(shield: Shield, incoming: Incoming, kind: Rou
       const slot = await inLine(shield, incoming, { ...attempt, guess: offered }, (each) =>
         context.guard.takeSlot(each),
       );
-      // With no slot, the bearer may pass only if the gateway would not look at it.
+      // A locked client's bearer is forwarded only to a plugin's own route, where it cannot be a guess at the secret.
       if (!slot.allowed && (await upstream.guardsRoute(incoming)) === false) return {};
       return { ...decisionOn(shield, incoming, attempt, slot, verdictOf, loginFailure), mayBeLongPoll: true };
     }

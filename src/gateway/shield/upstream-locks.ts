@@ -20,11 +20,14 @@ interface Seen {
 export class UpstreamLocks {
   readonly #context: GatewayContext;
   #seen: ExpiringMap<Seen>;
-  /** The connects that the upstream has counted. Our lock starts with its own, so we would never be told of that. */
+  /**
+   * Repeats the upstream's own count of refused connects. The shield locks a client at the same failure as the upstream
+   * does, and forwards nothing after that, so no reply would ever show the upstream's lock.
+   */
   readonly #counted: Lockout;
 
   constructor(context: GatewayContext) {
-    const rule = { name: "upstream", maxKeys: REMEMBERED, countsSubjectOnce: false, clearsOnSuccess: true };
+    const rule = { name: "upstream", maxKeys: REMEMBERED, clearsOnSuccess: true };
     this.#context = context;
     this.#seen = new ExpiringMap(context.clock, REMEMBERED, MEMORY_MS);
     this.#counted = new Lockout({ ...context.settings.rateLimit, ...rule });

@@ -9,7 +9,7 @@ const EARLIER_KEPT = 8;
 /** How a guess stands after the shield's look at it. A slot means that only the upstream can give the verdict. */
 export type GuessResult = "right" | "wrong" | Slot<RuleClaim> | NoSlot<RuleClaim>;
 
-interface Listener {
+interface SecretListener {
   /** The upstream has refused the file's value. */
   onRefused(): void;
   /** The upstream has accepted a value that the shield cannot read. */
@@ -22,7 +22,7 @@ interface Listener {
  */
 export class UpstreamSecret {
   readonly #context: GatewayContext;
-  readonly #listener: Listener;
+  readonly #listener: SecretListener;
   #value: string | undefined;
   #current: Secret | undefined;
   #earlier: Secret[] = [];
@@ -31,14 +31,14 @@ export class UpstreamSecret {
   /** The upstream may expect a value that the shield has never read. */
   #isInDoubt = false;
 
-  constructor(context: GatewayContext, value: string | undefined, listener: Listener) {
+  constructor(context: GatewayContext, value: string | undefined, listener: SecretListener) {
     this.#context = context;
     this.#listener = listener;
     this.follow(value);
     this.#isInDoubt = context.settings.upstreamMayLag ?? false;
   }
 
-  /** Whether a value that is none of ours is sure to be wrong. The upstream takes up an edit sooner than we do. */
+  /** Whether the shield can refuse a guess by itself. It cannot just after an edit, which the upstream may have read first. */
   get canJudge(): boolean {
     return this.#current !== undefined && !this.#isInDoubt && !this.#context.filesAreAhead;
   }
@@ -52,7 +52,7 @@ export class UpstreamSecret {
     this.#current = value === undefined ? undefined : new Secret(value);
   }
 
-  /** Whether a guess is the file's value. This and `isGenuine` count nothing, so their caller must hold a slot. */
+  /** Whether a guess is the file's value. This and `isGenuine` count nothing, so no answer may depend on them outside a slot. */
   matches(guess: string): boolean {
     return this.#current?.matches(guess) ?? false;
   }

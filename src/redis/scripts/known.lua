@@ -20,7 +20,7 @@ local function makeRoom(maxPerGroup, maxPerList)
   if #ours > maxPerGroup or size > maxPerList then call("ZREM", list, ours[1] or client) end
 end
 
--- Answers as `recall` did before.
+-- Returns how much longer the client was known before this call.
 function operations.remember(lifeMs, maxPerGroup, maxPerList)
   local before = operations.recall()
   if call("ZADD", list, now + lifeMs, client) > 0 then makeRoom(tonumber(maxPerGroup), tonumber(maxPerList)) end

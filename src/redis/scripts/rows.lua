@@ -36,7 +36,7 @@ local function write(hash, fields, changed, lifeMs)
   return added, emptied
 end
 
--- A row in the young hash hides one in the old, so that need go only when the row is deleted.
+-- A row in the young hash hides its copy in the old one, so the copy is removed only when the row is deleted.
 local function saveRows(limit)
   local added, emptied = write(limit.young, limit.fields, limit.changed, limit.lifeMs)
   if emptied then call("HDEL", limit.old, unpack(emptied)) end

@@ -2,8 +2,8 @@ import type { Clock } from "../../../common/clock.ts";
 import type { Log } from "../../../common/log.ts";
 import type { GuardEvent } from "../../../guard/events.ts";
 import { DurableMap } from "../../../storage/durable-map.ts";
-import { KINDS, type Kind } from "./message.ts";
-import { Outbox, waitingSchema } from "./outbox.ts";
+import { type AlertKind, KINDS } from "./message.ts";
+import { AlertQueue, waitingSchema } from "./queue.ts";
 import { parseReceiver } from "./receiver.ts";
 
 const LASTING_OUTAGE_MS = 60_000;
@@ -11,15 +11,15 @@ const LASTING_OUTAGE_MS = 60_000;
 /** Decides what a person is told: logins and warnings at once, and locks and lasting outages in a digest. */
 export class Alerts {
   readonly #clock: Clock;
-  readonly #outboxes: readonly Outbox[];
+  readonly #queues: readonly AlertQueue[];
   readonly #outages = new Map<string, { readonly since: number; readonly cancel: () => void }>();
 
   constructor(urls: readonly string[], path: string, { clock, log }: { clock: Clock; log: Log }) {
     const receivers = urls.map(parseReceiver);
     const store = new DurableMap(path, waitingSchema, { clock, log });
     this.#clock = clock;
-    this.#outboxes = receivers.flatMap((url, index) =>
-      KINDS.map((kind) => new Outbox({ url, receiver: index + 1, kind, store, clock, log })),
+    this.#queues = receivers.flatMap((url, index) =>
+      KINDS.map((kind) => new AlertQueue({ url, receiver: index + 1, kind, store, clock, log })),
     );
   }
 
@@ -44,11 +44,11 @@ export class Alerts {
 
   async stop(): Promise<void> {
     for (const { cancel } of this.#outages.values()) cancel();
-    await Promise.all(this.#outboxes.map((outbox) => outbox.stop()));
+    await Promise.all(this.#queues.map((queue) => queue.stop()));
   }
 
-  #send(kind: Kind, alert: GuardEvent): void {
-    for (const outbox of this.#outboxes) if (outbox.kind === kind) outbox.add(alert);
+  #send(kind: AlertKind, alert: GuardEvent): void {
+    for (const queue of this.#queues) if (queue.kind === kind) queue.add(alert);
   }
 
   #startOutage(event: Extract<GuardEvent, { type: "outage" }>): void {

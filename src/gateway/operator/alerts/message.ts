@@ -6,9 +6,9 @@ import { describeEvent } from "../descriptions.ts";
 import { count, plural } from "../wording.ts";
 
 export const KINDS = ["login", "warning", "digest"] as const;
-export type Kind = (typeof KINDS)[number];
+export type AlertKind = (typeof KINDS)[number];
 
-interface Counted {
+interface CountedAlert {
   readonly at: number;
   readonly count: number;
   readonly alert: GuardEvent;
@@ -29,7 +29,7 @@ const ADVICE: Partial<Record<GuardEvent["type"], string>> = {
 const REMOTE_ADVICE = "If that was not you, undo it, delete the file operator-token, and restart gatewarden.";
 
 /** `text` is Slack's and ntfy's field, and `content` Discord's. */
-export function bodyOf(kind: Kind, alerts: readonly Counted[], now: number): string {
+export function bodyOf(kind: AlertKind, alerts: readonly CountedAlert[], now: number): string {
   const { lines, ...details } = kind === "digest" ? digestOf(alerts, now) : listOf(kind, alerts, now);
   const text = [`gatewarden on ${hostname().split(".")[0]}:`, ...lines].join("\n");
   const forSlack = { mrkdwn: false, unfurl_links: false, unfurl_media: false };
@@ -37,7 +37,7 @@ export function bodyOf(kind: Kind, alerts: readonly Counted[], now: number): str
   return JSON.stringify({ text, ...forSlack, ...forDiscord, gatewarden: { kind, ...details } });
 }
 
-function listOf(kind: Kind, alerts: readonly Counted[], now: number) {
+function listOf(kind: AlertKind, alerts: readonly CountedAlert[], now: number) {
   const listed = alerts.slice(0, LISTED);
   const total = totalOf(alerts);
   const lines = [
@@ -52,7 +52,7 @@ function listOf(kind: Kind, alerts: readonly Counted[], now: number) {
   };
 }
 
-function digestOf(alerts: readonly Counted[], now: number) {
+function digestOf(alerts: readonly CountedAlert[], now: number) {
   const locks = totalOf(alerts.filter(({ alert }) => alert.type === "lock"));
   const keys = [...new Set(alerts.flatMap(({ alert }) => (alert.type === "lock" ? asPlainText(alert.key) : [])))];
   const outages = alerts.flatMap((each) => (each.alert.type === "outage" ? { ...each, alert: each.alert } : []));
@@ -65,11 +65,11 @@ function digestOf(alerts: readonly Counted[], now: number) {
   return { lines, locks, keys, outages: Object.fromEntries(states) };
 }
 
-function totalOf(alerts: readonly Counted[]): number {
+function totalOf(alerts: readonly CountedAlert[]): number {
   return alerts.reduce((sum, { count }) => sum + count, 0);
 }
 
-function lineOf({ at, alert }: Counted, now: number): string {
+function lineOf({ at, alert }: CountedAlert, now: number): string {
   const when = now - at > LATE_MS ? `At ${new Date(at).toISOString().slice(11, 16)} UTC: ` : "";
   return `${when}${describeEvent(alert).sentence}.`;
 }

@@ -18,7 +18,7 @@ export interface Confirmation {
   readonly label: string;
 }
 
-export interface Action {
+export interface PageAction {
   readonly confirmation?: Confirmation | undefined;
   run(): Promise<ActionResult>;
 }
@@ -64,11 +64,11 @@ async function confirmUnlocking(client: string): Promise<Confirmation | undefine
   };
 }
 
-export async function unlocking(client: string): Promise<Action> {
+export async function unlocking(client: string): Promise<PageAction> {
   return { confirmation: await confirmUnlocking(client), run: () => unlock({ client }) };
 }
 
-export async function unlockingAll(): Promise<Action> {
+export async function unlockingAll(): Promise<PageAction> {
   return {
     confirmation: await confirmLifting("all clients, whatever the search", ""),
     run: () => unlock({ all: true }),
@@ -81,7 +81,7 @@ export async function changeAccess(action: AccessChange["action"], params: objec
   return { isSuccess, lines: accessLines(change) };
 }
 
-export function removing(action: "unban" | "disallow", { target: client, source }: AccessEntry): Action {
+export function removing(action: "unban" | "disallow", { target: client, source }: AccessEntry): PageAction {
   const size = sizeOf(client);
   const [entry, verb] = action === "unban" ? ["ban", "Unban"] : ["allowance", "Disallow"];
   return {

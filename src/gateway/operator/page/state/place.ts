@@ -3,14 +3,14 @@ import { useLayoutEffect, useState } from "preact/hooks";
 import { clientOf } from "./client.ts";
 
 export const LISTS = ["locks", "nearLocks", "formerSecrets", "bans", "allowances", "writeBuckets"] as const;
-export type ListName = (typeof LISTS)[number];
+export type TabName = (typeof LISTS)[number];
 export type Span = "1h" | "24h";
 
 export const LONGEST_SEARCH = 200;
 
 export interface Place {
   readonly search: string;
-  readonly list: ListName;
+  readonly list: TabName;
   readonly page: number;
   readonly span: Span;
   /** The client that is being looked at, or "". */

@@ -1,6 +1,6 @@
 // Signing in and out. The token is sent once and never kept.
 import { useLayoutEffect, useState } from "preact/hooks";
-import type { Session } from "../../reports.ts";
+import type { OpenedSession } from "../../reports.ts";
 import { type ApiError, request } from "./request.ts";
 
 /** A proxy may serve several gateways on one origin. */
@@ -32,7 +32,7 @@ function keep(next: string | undefined, notice?: string): void {
 }
 
 async function open(headers: Record<string, string>): Promise<void> {
-  keep((await request<Session>("sign-in", headers)).session);
+  keep((await request<OpenedSession>("sign-in", headers)).session);
 }
 
 /** With no secret it sends no credential, which costs no attempt and is enough on this machine if authentication is off. */

@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
-import { type Action, type ActionResult, failureOf } from "../state/actions.ts";
+import { type ActionResult, failureOf, type PageAction } from "../state/actions.ts";
 import { useBusy } from "../state/busy.ts";
 import { useDashboard } from "../state/context.ts";
 import { Button } from "./button.tsx";
@@ -12,7 +12,7 @@ interface Props {
   /** The action and whom it hits, such as `Unlock 203.0.113.5`. */
   readonly label: string;
   readonly isDisabled?: boolean;
-  readonly prepare: () => Action | Promise<Action>;
+  readonly prepare: () => PageAction | Promise<PageAction>;
   /** For an action that needed no confirmation. Whatever is not a success gets a dialog. */
   readonly onSuccess?: (outcome: ActionResult) => void;
 }
@@ -38,7 +38,7 @@ export function ActionButton({ children, label, isDisabled, prepare, onSuccess }
 }
 
 /** Asks whether to go ahead with `action`, and then says how it went. With `outcome`, it only says so. */
-function ActionDialog({ title, action, ...given }: { title: string; action?: Action; outcome?: ActionResult }) {
+function ActionDialog({ title, action, ...given }: { title: string; action?: PageAction; outcome?: ActionResult }) {
   const { refresh, closeDialog } = useDashboard();
   const [outcome, setOutcome] = useState(given.outcome);
   const [isBusy, run] = useBusy();

@@ -2,9 +2,9 @@
 import type { AccessEntry, Status } from "../../reports.ts";
 import { termsOf } from "../../sentences.ts";
 import { duration, limitName, moment, plural, senderName } from "../../wording.ts";
-import { type Action, removing, unlocking } from "../state/actions.ts";
+import { type PageAction, removing, unlocking } from "../state/actions.ts";
 import { isNamedGroup, sizeOf } from "../state/client.ts";
-import type { ListName } from "../state/place.ts";
+import type { TabName } from "../state/place.ts";
 
 export interface Row {
   readonly id: string;
@@ -21,7 +21,7 @@ interface RowAction {
   readonly label: string;
   /** What the row says afterwards. */
   readonly done: string;
-  prepare(): Action | Promise<Action>;
+  prepare(): PageAction | Promise<PageAction>;
 }
 
 interface ListKind {
@@ -54,7 +54,7 @@ function accessRow(entry: AccessEntry, action: "unban" | "disallow"): Row {
   };
 }
 
-export const LIST_KINDS: Readonly<Record<ListName, ListKind>> = {
+export const LIST_KINDS: Readonly<Record<TabName, ListKind>> = {
   locks: {
     title: "Locks",
     empty: "There are no locks.",

@@ -8,7 +8,7 @@ import { wallTime } from "../../../common/wall-clock.ts";
 import type { GuardEvent } from "../../../guard/events.ts";
 import { DAY_MS } from "../../../guard/policy.ts";
 import type { DurableMap } from "../../../storage/durable-map.ts";
-import { bodyOf, type Kind, LISTED } from "./message.ts";
+import { type AlertKind, bodyOf, LISTED } from "./message.ts";
 import { post } from "./receiver.ts";
 
 /** The least time between two messages. Alerts within it share one. */
@@ -27,20 +27,20 @@ export const waitingSchema = z.object({
 });
 type Waiting = z.infer<typeof waitingSchema>;
 
-interface OutboxOptions {
+interface QueueOptions {
   readonly url: URL;
   /** Its place among the `--notify` URLs. So what waits for a mistyped URL goes to the corrected one. */
   readonly receiver: number;
-  readonly kind: Kind;
+  readonly kind: AlertKind;
   readonly store: DurableMap<Waiting>;
   readonly clock: Clock;
   readonly log: Log;
 }
 
 /** The alerts of one kind for one receiver. Each is on disk until it has been delivered, for a day at most. */
-export class Outbox {
-  readonly kind: Kind;
-  readonly #options: OutboxOptions;
+export class AlertQueue {
+  readonly kind: AlertKind;
+  readonly #options: QueueOptions;
   readonly #prefix: string;
   #posting: { readonly alerts: readonly Waiting[]; readonly done: Promise<void> } | undefined;
   #cancelTimer: (() => void) | undefined;
@@ -48,7 +48,7 @@ export class Outbox {
   #failures = 0;
   #isStopped = false;
 
-  constructor(options: OutboxOptions) {
+  constructor(options: QueueOptions) {
     this.kind = options.kind;
     this.#options = options;
     this.#prefix = `${options.receiver} ${options.kind} `;
