@@ -1,7 +1,8 @@
-// Hides the `prepare` script while the package is packed. The packed file is built already, and npm warns whoever installs
-// one that has such a script.
+// With `hide`, it hides the `prepare` script while the package is packed, and without, it puts that back. The packed file
+// is built already, and npm warns whoever installs one that has such a script.
 import { readFileSync, writeFileSync } from "node:fs";
 
 const names = ['"prepare":', '"prepare-a-clone":'];
-const [from, to] = process.env.npm_lifecycle_event === "prepack" ? names : names.reverse();
-writeFileSync("package.json", readFileSync("package.json", "utf8").replace(from, to));
+const [from, to] = process.argv[2] === "hide" ? names : names.reverse();
+const text = readFileSync("package.json", "utf8");
+if (text.includes(from)) writeFileSync("package.json", text.replace(from, to));

@@ -6,6 +6,9 @@ import { fileURLToPath } from "node:url";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
+// Undoes what a pack that failed midway has left in package.json.
+await import("./pack.mjs");
+
 function runIfChanged(stamp, inputs, what, command) {
   const hash = createHash("sha256");
   for (const path of inputs) hash.update(path).update(readFileSync(path));

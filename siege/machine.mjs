@@ -50,7 +50,7 @@ export async function fullDisk() {
   let index = 0;
   await httpLoad(gateway.port, () => hookRequest(ipv4(index++)), { count: 2000 });
   assert.deepEqual([await pair(), stored()], ["UNAVAILABLE", before]);
-  const banned = Array.from({ length: 200 }, (_, host) => `192.0.2.${host}`);
+  const banned = Array.from({ length: 200 }, (_, host) => `198.18.0.${host}`);
   assert.equal((await gateway.api("ban", { client: banned })).saved, false);
   assert.equal((await gateway.http("/healthz", { from: banned[199] })).status, 403, "a ban that is not saved holds");
   rmSync(join(directory, "filler"));
@@ -78,7 +78,9 @@ export async function kills(scale) {
   const [rounds, random] = [scale(12, 2), seededRandom()];
   let caught = 0;
   const killWhileWriting = (directory, name, child) => {
-    const watcher = watch(directory, (_event, file) => file.startsWith(`${name}.`) && child.kill("SIGKILL"));
+    // A .jsonl file is added to in place. The others are written under another name first.
+    const written = name.endsWith(".jsonl") ? name : `${name}.`;
+    const watcher = watch(directory, (_event, file) => file.startsWith(written) && child.kill("SIGKILL"));
     return () => {
       watcher.close();
       caught += readdirSync(directory).some((file) => file.endsWith(".unfinished")) ? 1 : 0;
@@ -88,7 +90,7 @@ export async function kills(scale) {
   const upstream = await serveMeasured();
   const WRITES = {
     "devices.json": [[], (port) => connect(port, { token: TOKEN, device: newDevice() })],
-    "known-tokens.json": [
+    "known.jsonl": [
       ["--upstream", `ws://127.0.0.1:${upstream.port}`],
       (port) => connect(port, { token: TOKEN, device: newDevice() }),
     ],
@@ -114,6 +116,7 @@ export async function kills(scale) {
       stopWatching();
       gateway = await serveMeasured(args, { directory, config: null });
       assert.equal(await tryConnect(gateway.port, { token: TOKEN }), "ok", `after a kill while writing ${name}`);
+      assert.ok(!readdirSync(directory).some((file) => file.endsWith(".damaged")), "a kill is no damage");
     }
   }
 

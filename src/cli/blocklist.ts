@@ -5,6 +5,8 @@ import { parseRange } from "../identity/range.ts";
 
 const COMMENT = /#|^\s*(;|\/\/|!)|\s(;|\/\/)/;
 const BETWEEN_WORDS = /[^\w.:/]+/;
+const STARTS_JSON = /^\s*(\{|\[\s*($|["{]))/;
+const STARTS_ADDRESS = /^\W*[\da-f]*[.:][\d:]/i;
 /** A span such as `192.0.2.0-192.0.2.255`, or an address and its mask. */
 const TWO_IPV4 = /\b((?:\d{1,3}\.){3}\d{1,3})(\W{1,5})((?:\d{1,3}\.){3}\d{1,3})\b(?!\/)/;
 
@@ -14,36 +16,39 @@ const TWO_IPV4 = /\b((?:\d{1,3}\.){3}\d{1,3})(\W{1,5})((?:\d{1,3}\.){3}\d{1,3})\
  */
 export function readBlocklist(text: string, name: string): string[] {
   const whole = parseJson(text);
-  const lines = text.split(/\r\n?|\n/);
-  const entries = whole === undefined ? lines.flatMap(entriesOnLine) : entriesInLists(whole);
-  const [first, ...others] = entries.filter(parseRange);
+  const lines = text.split(/\r\n?|\n/).filter((line) => contentOf(line) !== "");
+  const refusal = (why: string) => new Error(`${name} ${why}, so nothing was changed`);
+  if (whole === undefined && STARTS_JSON.test(lines[0] ?? "") && parseJson(lines[0] ?? "") === undefined)
+    throw refusal("is JSON that is broken or cut short");
+  const entries =
+    whole === undefined ? lines.flatMap((line) => entriesOnLine(line, lines.length === 1)) : entriesInLists(whole);
+  const usable = entries.filter(parseRange).length;
   // An error message may name the address that it was sent to. A list of one starts its line with it.
-  const isMessage =
-    whole === undefined && others.length === 0 && !lines.some((line) => /^\W*[\da-f]*[.:][\d:]/i.test(line));
-  if (first !== undefined && !isMessage && 2 * (1 + others.length) >= entries.length) return entries;
-  const why = first === undefined || isMessage ? "holds no addresses" : "has no address on most of its lines";
-  throw new Error(`${name} ${why}, so nothing was changed; it must be a list in UTF-8 text or in valid JSON`);
+  const isMessage = whole === undefined && usable === 1 && !lines.some((line) => STARTS_ADDRESS.test(line));
+  if (usable === 0 || isMessage) throw refusal("holds no addresses in UTF-8 text or in a JSON list");
+  if (2 * usable < entries.length) throw refusal("has no address on most of its lines");
+  return entries;
 }
 
-function entriesOnLine(line: string): string[] {
-  const looksLikeJson = /^\s*[[{]/.test(line);
-  const json = looksLikeJson ? parseJson(line) : undefined;
-  if (json !== undefined) return entriesIn(json);
-  const content = (line.split(COMMENT, 1)[0] ?? "").trim();
-  const words = content
-    .replaceAll("\\/", "/")
-    .split(BETWEEN_WORDS)
-    .filter((word) => /\w/.test(word));
+function contentOf(line: string): string {
+  return (line.split(COMMENT, 1)[0] ?? "").trim();
+}
+
+/** A line has one entry, and any other address on it is a remark. A list that is all on one line is the exception. */
+function entriesOnLine(line: string, isWholeList: boolean): string[] {
+  if (STARTS_JSON.test(line)) {
+    const json = parseJson(line);
+    return json === undefined ? [line] : entriesIn(json);
+  }
+  const content = contentOf(line);
+  const words = content.split(BETWEEN_WORDS).filter((word) => /\w/.test(word));
   const found = words.filter(parseRange);
-  if (words.length === 0) return [];
-  // JSON that is broken or cut short. Its first address alone must not replace the whole list.
-  if (looksLikeJson && found.length > 1) return [content];
   const range = found.length <= 2 ? rangeOfTwo(content) : undefined;
   if (range !== undefined) return [range];
   // A span that is no CIDR range is given back whole, to be skipped.
-  const isSpan = TWO_IPV4.exec(content)?.[2]?.includes("-") || content.includes(`${found[0]}-${found[1]}`);
-  if (isSpan || found.length === 0) return [content];
-  return found.length === words.length ? found : found.slice(0, 1);
+  const isSpan = TWO_IPV4.exec(content)?.[2]?.trim() === "-" || content.includes(`${found[0]}-${found[1]}`);
+  if (isSpan || found.length === 0) return words.length > 0 ? [content] : [];
+  return isWholeList && found.length === words.length ? found : found.slice(0, 1);
 }
 
 /** The entries of each list in a JSON value. An address outside them, such as the publisher's or ours, is none. */

@@ -7,19 +7,22 @@ export interface Clock {
 }
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
+/** The last reading of each `performance` object that has been in use. Fake timers bring their own. */
+const lastReadings = new WeakMap<object, number>();
 let source = performance;
-let lastReading = 0;
+let lastReading = Math.floor(source.now());
 let elapsedMs = 0;
 
-/**
- * Adds up how far `performance.now()` has moved. That counts from zero again if it is replaced or reset, as fake timers do.
- * Whole milliseconds keep waits exact, where sums of fractions would round.
- */
+/** Adds up how far `performance.now()` has moved. Whole milliseconds keep waits exact, where fractions would round. */
 function now(): number {
   const current = performance;
   const reading = Math.floor(current.now());
-  elapsedMs += current === source && reading >= lastReading ? reading - lastReading : Math.max(0, reading);
-  source = current;
+  if (current !== source) {
+    lastReadings.set(source, lastReading);
+    lastReading = lastReadings.get(current) ?? 0;
+    source = current;
+  }
+  elapsedMs += Math.max(0, reading - lastReading);
   lastReading = reading;
   return elapsedMs;
 }

@@ -97,7 +97,7 @@ async function start(options: GatewayOptions, onClose: (undo: Undo) => void): Pr
   const reporter = new Reporter();
   const fleet = await fleetFor(options, log, reporter);
   onClose(() => fleet?.close());
-  const bans = new Bans((address) => lists.banOn(address)?.target, reporter);
+  const bans = new Bans((address) => lists.bannedAs(address), reporter);
   const lists: AccessLists = new AccessLists({
     path: state.file(ACCESS_FILE),
     exempt: parseRanges(exempt, "--exempt"),

@@ -11,7 +11,7 @@ import { type KeyState, type Paging, pageAcross } from "../limits/listing.ts";
 import type { Lockout } from "../limits/lockout.ts";
 import { bucketEntry, countEntry, lockEntry, tableEntry } from "./entries.ts";
 import type { ScopeName } from "./policy.ts";
-import { labelOf, type ScopedRule } from "./rule.ts";
+import { labelOf, type Rule, type ScopedRule } from "./rule.ts";
 import { Selection } from "./selection.ts";
 import type { Tables } from "./tables.ts";
 
@@ -90,12 +90,8 @@ export class Inspector {
     return [...this.#tables.budgets.values()];
   }
 
-  /** The key that a client has in one rule, if the rule applies to it. */
-  keyIn(scope: ScopeName, kind: string, client: Client): Key | undefined {
-    return this.#tables
-      .scope(scope)
-      .policy.rules.find((rule) => rule.kind === kind)
-      ?.keyOf({ scope, client, route: "" });
+  rulesOf(scope: ScopeName): readonly Rule[] {
+    return this.#tables.scope(scope).policy.rules;
   }
 
   stateIn(scope: ScopeName, kind: string, key: Key): Eventually<KeyState> {
@@ -148,7 +144,7 @@ export class Inspector {
     if (client.name !== undefined && client.origin === undefined)
       return scope.lockouts.map((lockout) => ({ lockout, key: textKey(label) }));
     const attempt = { scope: name, client, route: "" };
-    // A scope that counts pages under their address has nothing on one page.
+    // Webhooks from a local page count under loopback's address. That lock is not the page's, so it is left out.
     if (client.name !== undefined && scope.keyOf(attempt).text === undefined) return [];
     // An exempt address can still have locks: from before it was allowed, or as a proxy that named no client.
     return scope.claimsIfNotExempt(attempt);

@@ -17,11 +17,14 @@ export interface Rule extends Pick<LockoutRule, "countsSubjectOnce" | "clearsOnS
   readonly needsAccount?: boolean;
   /** It applies only to attempts that another site's page may have sent. */
   readonly needsCrossOrigin?: boolean;
-  /** What the attempt is counted under, or `undefined` if the rule does not apply to it. */
+  /**
+   * What the attempt is counted under, or `undefined` if the rule does not apply to it. It may depend only on the client
+   * and the account, since `explain` and `unlock` know nothing else.
+   */
   keyOf(attempt: Attempt): Key | undefined;
   /** What a failure is about: an account, a member of a group, or the guess itself. */
   subjectOf?(attempt: Attempt): Key | undefined;
-  /** It applies only to strangers, so that they cannot lock out a known client. Such a rule comes last. */
+  /** It applies only to strangers, so that they cannot lock out a known client. */
   readonly sparesKnown?: boolean;
   /** It counts an IPv6 address under its /64. */
   readonly countsNetworks?: boolean;

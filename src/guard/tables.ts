@@ -24,10 +24,10 @@ export interface TablesOptions {
   readonly maxKeys?: number | undefined;
   readonly shared?: SharedState | undefined;
   readonly disk?: Disk | undefined;
-  /** Starts the name of each table, and so keeps guards apart in Redis. */
+  /** Starts the name of each lockout and known set, and so keeps guards apart in Redis. */
   readonly prefix?: string | undefined;
-  /** The same for the lockouts, if theirs is another. */
-  readonly lockoutPrefix?: string | undefined;
+  /** Starts the name of each budget. */
+  readonly budgetPrefix?: string | undefined;
 }
 
 /** A guard's lockouts, budgets and known sets. Each is made when it is first asked for, with what the disk has of it. */
@@ -63,10 +63,10 @@ export class Tables {
   }
 
   budget(name: string, { maxRequests, windowMs }: BudgetNumbers): Budget {
-    const { prefix = "", maxKeys = MAX_KEYS } = this.#options;
+    const { budgetPrefix = "", maxKeys = MAX_KEYS } = this.#options;
     const budget =
       this.budgets.get(name) ??
-      this.#memory.register(new Budget({ name: prefix + name, maxRequests, windowMs, maxKeys }));
+      this.#memory.register(new Budget({ name: budgetPrefix + name, maxRequests, windowMs, maxKeys }));
     this.budgets.set(name, budget);
     return budget;
   }
@@ -77,7 +77,7 @@ export class Tables {
 
   /** Writes down a lock that has started, or with 0 one that has ended, if its rule is kept on disk. */
   saveLock(rule: ScopedRule, key: Key, lifeMs: number): void {
-    this.#diskFor(rule)?.write(rule.kind, labelOf(key, rule), lifeMs);
+    this.#diskFor(rule)?.write(rule.name, labelOf(key, rule), lifeMs);
   }
 
   #addScope(name: ScopeName): Scope {
@@ -92,10 +92,10 @@ export class Tables {
     scope: ScopeName,
     { numbers, keyOf: _keyOf, subjectOf: _subjectOf, ...flags }: Rule,
   ): Lockout<ScopedRule> {
-    const { prefix = "", lockoutPrefix = prefix, maxKeys = MAX_KEYS } = this.#options;
+    const { prefix = "", maxKeys = MAX_KEYS } = this.#options;
     const { maxAttempts, windowMs, lockoutMs } = numbers;
     const rule = {
-      name: `${lockoutPrefix}${scope}:${flags.kind}`,
+      name: `${prefix}${scope}:${flags.kind}`,
       maxAttempts,
       windowMs,
       lockoutMs,
@@ -108,7 +108,7 @@ export class Tables {
       this.#reporter.release(rule, key, cause);
     };
     const lockout = this.#memory.register(new Lockout(rule, onRelease));
-    for (const [label, lifeMs] of this.#diskFor(rule)?.read(rule.kind) ?? []) {
+    for (const [label, lifeMs] of this.#diskFor(rule)?.read(rule.name) ?? []) {
       lockout.lock(parseRange(label)?.base ?? textKey(label), this.#memory.clock.now(), Math.min(lifeMs, lockoutMs));
       this.#memory.schedulePrune();
     }

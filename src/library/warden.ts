@@ -47,7 +47,6 @@ export class WardenCore<Request> {
     const redis = options.redis === undefined ? undefined : checkRedis(options.redis);
     const onEvent = options.onEvent === undefined ? undefined : neverThrowing("onEvent", options.onEvent);
     const settings = settingsFrom(options, originsFrom(allowedOrigins));
-    const prefix = prefixOf(name);
     this.#settings = settings;
     this.clients = new Clients(options);
     this.guard = new Guard({
@@ -55,9 +54,9 @@ export class WardenCore<Request> {
       clock: options.clock,
       maxKeys: settings.maxKeys,
       shared: redis,
-      prefix,
-      // An auth limiter without a name has the lockouts with no prefix, and counts apart from a warden in memory too.
-      lockoutPrefix: prefix || "warden:",
+      // With no prefix, a warden without a name would count together with an auth limiter without one.
+      prefix: prefixOf(name) || "warden:",
+      budgetPrefix: prefixOf(name),
     });
     // The guard's other events come only from a gateway.
     if (onEvent) this.guard.reporter.listen((event) => onEvent(event as WardenEvent));

@@ -22,7 +22,7 @@ export interface KnownAs {
   readonly known: KnownSet;
   /** Such as one account, or one secret. */
   readonly list: Key;
-  /** What the member logged in to. All groups of a list have one length. */
+  /** What the member logged in to, such as a password's check. It is put before the member, so it must have a fixed length. */
   readonly group: string;
   readonly member: string;
 }
@@ -32,7 +32,7 @@ export type KnownListener = (list: Key, member: string, lifeMs: number) => void;
 
 /** The list of a set that needs only one. */
 export const ALL = textKey("all");
-/** No list with several groups is longer than this, and a longer one need not be searched to its end. */
+/** When room is needed, only this many of a group are counted. A longer list has one group, whose oldest comes first. */
 const SEARCHED = 256;
 
 /** Who has proved itself lately: a bounded set whose members expire. It holds addresses, devices and tokens alike. */
@@ -73,7 +73,7 @@ export class KnownSet {
     this.#onChange?.(list, group + member, lifeMs);
   }
 
-  /** As `set`, for a member that the listener has already. */
+  /** As `set`, without telling the listener: for a member that was read from the disk. */
   restore({ list, group, member }: KnownAs, lifeMs: number): void {
     const now = this.#clock.now();
     const lists = this.#lists;

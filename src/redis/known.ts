@@ -22,7 +22,8 @@ export async function forget(client: RedisClient, known: KnownSet, list: Key): P
   return (await client.run(KNOWN, keysOf(client, known, list), "forget", "", "")) !== undefined;
 }
 
-/** A list is named by a digest or by a word of ours, never by a client's text. */
+/** A list is named by a digest or by a word of ours, never by a client's text. A second key is its name in 0.2.0. */
 function keysOf({ namespace }: RedisClient, known: KnownSet, list: Key): string[] {
-  return [`${namespace}${known.rule.name}:${list.text}`];
+  const name = `${known.rule.name}:${list.text}`;
+  return [name, ...(name.startsWith("warden:") ? [name.slice("warden:".length)] : [])].map((each) => namespace + each);
 }

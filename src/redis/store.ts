@@ -50,7 +50,7 @@ export class RedisStore implements Store {
 
   /** A lock on strangers is left out, since another process may know the client. */
   knownLock<C extends Claim>(claims: readonly C[]): Locked<C> | undefined {
-    return this.#memory.knownLock(claims.at(-1)?.unless ? claims.slice(0, -1) : claims);
+    return this.#memory.knownLock(claims.filter(({ unless }) => !unless));
   }
 
   check<C extends Claim>(claims: readonly C[]): Eventually<Allowed | Locked<C>> {
@@ -107,14 +107,14 @@ export class RedisStore implements Store {
     return [...states.filter((state) => startedLock(lockout, state)).map(({ key }) => key), ...lockedHere];
   }
 
-  /** Drops the claim that spares known clients, which is always the last, if another process knows this one. */
+  /** Drops the claims that spare known clients, if another process knows this one. */
   #withoutVoid<C extends Claim, Result>(
     claims: readonly C[],
     decide: (claims: readonly C[]) => Eventually<Result>,
   ): Eventually<Result | Locked<C>> {
-    const knownAs = claims.at(-1)?.unless;
+    const knownAs = claims.find(({ unless }) => unless)?.unless;
     if (!knownAs) return decide(claims);
-    const others = claims.slice(0, -1);
+    const others = claims.filter(({ unless }) => !unless);
     return (
       this.#memory.knownLock(others) ??
       recall(this.#client, knownAs).then((lifeMs) => {

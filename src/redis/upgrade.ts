@@ -18,7 +18,9 @@ const WARDEN_RULES = ["client", "group", "cross-origin", "account", "account-cli
 /** It runs as soon as a process connects, so that what an auth limiter counts from then on is not copied. */
 export function upgradeWarden(client: RedisClient): Promise<unknown> {
   const names = [SECRET, "webhook"].flatMap((scope) => WARDEN_RULES.map((kind) => `${scope}:${kind}`));
-  const pairs = names.flatMap((name) => tableKeys("", name)).flatMap((key) => [key, `warden:${key}`]);
+  const pairs = names
+    .flatMap((name) => [...tableKeys("", name), `${name}:upgraded`])
+    .flatMap((key) => [key, `warden:${key}`]);
   return client.run(
     FROM_0_2,
     ["warden:upgraded", ...pairs].map((name) => client.namespace + name),

@@ -44,13 +44,13 @@ test("a loose file mode is found", async () =>
   expect(await problems({}, { mode: 0o644 })).toEqual([expect.stringContaining("loose mode 644")]));
 
 test("it names each allowance, and claims no cap for what is allowed or exempt", async () => {
-  const gateway = await startGateway({ exempt: ["192.0.2.9"] });
+  const gateway = await startGateway({ exempt: ["198.19.2.9"] });
   await gateway.api("allow", { client: "203.0.113.0/24", reason: "office" });
   await gateway.api("allow", { client: "198.51.100.7" });
   await gateway.api("disallow", { client: "198.51.100.7" });
   const { stdout } = await gateway.cli("doctor");
   expect(stdout).toContain("203.0.113.0/24 is allowed for good (office), so it can guess without limit");
-  expect(stdout).toContain("nothing limits the guesses of 192.0.2.9, 203.0.113.0/24; elsewhere, one address");
+  expect(stdout).toContain("nothing limits the guesses of 198.19.2.9, 203.0.113.0/24; elsewhere, one address");
   expect(stdout).not.toContain("198.51.100.7");
 });
 

@@ -29,8 +29,9 @@ test.each(["the import", "the limiter", "the lock", "the wait"])(
   },
 );
 
-test("the clock never goes back when fake timers come and go", async () => {
+test("the clock neither goes back nor leaps when fake timers come and go", async () => {
   const { systemClock } = await importAfresh("../../src/common/clock.ts");
+  const realStart = performance.now();
   const elapsedOver = (change) => {
     const start = systemClock.now();
     change();
@@ -43,7 +44,7 @@ test("the clock never goes back when fake timers come and go", async () => {
   expect(elapsedOver(() => vi.clearAllTimers())).toBe(0);
   expect(elapsedOver(() => vi.advanceTimersByTime(7))).toBe(7);
   expect(elapsedOver(() => vi.useRealTimers().useFakeTimers().advanceTimersByTime(60_000))).toBe(60_000);
-  expect(elapsedOver(() => vi.useRealTimers())).toBeGreaterThanOrEqual(0);
+  expect(elapsedOver(() => vi.useRealTimers())).toBeLessThanOrEqual(Math.ceil(performance.now() - realStart));
 
   const start = systemClock.now();
   await expect.poll(() => systemClock.now()).toBeGreaterThan(start);

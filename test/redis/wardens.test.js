@@ -128,6 +128,24 @@ describe.skipIf(!REDIS)("Redis: wardens", () => {
     expect([await call(login, "password"), (await limiter.check("203.0.113.5")).allowed]).toEqual([429, true]);
   });
 
+  test("keep who is known apart from an auth limiter, and take over whom 0.2.0 knew until that is reset", async () => {
+    const { server, connections } = await processes(3);
+    const options = { accountLimit: { maxAttempts: 2 } };
+    const [first, second, third] = connections.map((redis) => wardenWithLogins({ ...options, redis }));
+    const owner = { user: "ann", isRight: true, peer: "198.51.100.7" };
+    const lockAccount = () => times(2, (host) => statusOf(first.password, { user: "ann", peer: `192.0.2.${host}` }));
+    await statusOf(first.password, owner);
+    const limiter = createAuthLimiter({ redis: connections[0] });
+    await limiter.resetAccount("ann");
+    const [list] = await server.command("KEYS", "*:known:*");
+    await server.command("RENAME", list, list.replace("warden:shared", "shared"));
+    await lockAccount();
+    expect(await statusOf(second.password, owner)).toBe(200);
+    await first.warden.resetAccount("ann");
+    await lockAccount();
+    expect(await statusOf(third.password, owner)).toBe(429);
+  });
+
   test("take over the locks that a warden without a name had in 0.2.0, once", async () => {
     const server = await redisServer();
     await server.command(

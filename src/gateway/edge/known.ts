@@ -15,6 +15,8 @@ export const KNOWN = {
   fleet: rule("fleet", KNOWN_MS, MAX_KEYS, "redis"),
   /** The paired devices that have got in. */
   devices: rule("devices", YEAR_MS, MAX_DEVICES, "disk", "redis"),
+  /** In a shield: the devices that have been refused since they last got in. Each refusal adds `REFUSAL_MS` to the life. */
+  refused: rule("refused", YEAR_MS, MAX_DEVICES, "disk"),
   /** In a shield: digests of the device tokens that the upstream has issued. Such a value is no guess at the secret. */
   tokens: rule("tokens", YEAR_MS, MAX_DEVICES, "disk"),
   /** The addresses of each device, and those of webhook senders. */
@@ -39,5 +41,5 @@ function rule(name: string, lifeMs: number, most: number, ...keptIn: KnownRule["
   };
 }
 
-/** What each refusal takes off a device's life. A shield may not hear that a device was removed, so 100 in a row end it. */
-export const REFUSAL_MS = YEAR_MS / 100;
+export const MAX_REFUSALS = 100;
+export const REFUSAL_MS = YEAR_MS / MAX_REFUSALS;

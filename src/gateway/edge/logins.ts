@@ -8,7 +8,7 @@ import { formatAddress, isIPv4, parseAddress } from "../../identity/address.ts";
 import { type Client, isLocalProgram } from "../../identity/client.ts";
 import type { Range } from "../../identity/range.ts";
 import { textKey } from "../../limits/key.ts";
-import { ALL, isKnown, type KnownAs, type KnownSet } from "../../limits/known-set.ts";
+import { ALL, forget, isKnown, type KnownAs, type KnownSet } from "../../limits/known-set.ts";
 import { KNOWN, SPARED } from "./known.ts";
 import type { ServedSecrets } from "./served-secrets.ts";
 
@@ -24,7 +24,7 @@ export class Logins {
   readonly #guard: Guard;
   readonly #secrets: ServedSecrets;
   #fleetIsUpToDate: Eventually<boolean> = true;
-  /** Until then, other gateways may still serve the secret before ours, and put its users on the fleet's list. */
+  /** Until then the fleet's list is not trusted: other gateways may still have the old secret, and add its users to it. */
   #changeEndsAt = Number.NEGATIVE_INFINITY;
 
   constructor(guard: Guard, secrets: ServedSecrets) {
@@ -77,6 +77,7 @@ export class Logins {
   noteDevice(login: Login): void {
     const { client, device } = login;
     if (device === undefined) return;
+    forget(this.known.refused.as(device));
     const place = this.known.places.as(`${device} from ${guesserOf(client)}`, BY.device);
     andThen(this.#guard.remember(this.known.devices.as(device)), (isNew) => this.#tell("device", place, login, isNew));
   }

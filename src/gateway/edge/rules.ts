@@ -63,7 +63,7 @@ export function gatewayRules(settings: RuleSettings): PolicyTable {
         rule: KNOWN.spared,
         placeOf: (known, { client }) =>
           known.as(isDevice(client) ? guesserOf(client) : (client.name ?? guesserOf(client)), SPARED),
-        // Otherwise the other clients of a proxy or a tunnel, which have the same address, would be spared too.
+        // A proxy's address is never made known, nor exempt loopback's, because a tunnel's clients have that address too.
         isEarnedBy: ({ client }) => !client.mayBeProxy && !(isLocalProgram(client) && isExempt(client)),
       },
     },

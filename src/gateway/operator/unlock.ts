@@ -39,8 +39,8 @@ export async function unlock(operator: OperatorContext, target: Target, by: stri
 }
 
 /** Makes one client known, so that the lock on everyone spares it. Returns whether that lock held it. */
-function letPast({ guard }: GatewayContext, target: Target): boolean {
-  if (target.kind !== "client" || guard.isExempt(SECRET, target.client)) return false;
+function letPast({ guard, logins }: GatewayContext, target: Target): boolean {
+  if (target.kind !== "client" || guard.isExempt(SECRET, target.client) || logins.hasDevice(target.label)) return false;
   const knownAs = guard.earnedBy({ scope: SECRET, client: target.client, route: "operator" });
   const wasHeld = knownAs !== undefined && !isKnown(knownAs);
   void guard.remember(knownAs);

@@ -15,7 +15,7 @@ import { invalidConnect, refuseOrigin } from "../edge/screen-connect.ts";
 import { type ConnectForwarding, judgeConnect, lockOnConnect } from "./connect-policy.ts";
 import { forwardConnect } from "./forward-connect.ts";
 import { passClose } from "./frame-relay.ts";
-import { noteRefusal } from "./known.ts";
+import { countsApart, noteRefusal } from "./known.ts";
 import type { Shield } from "./shield.ts";
 import type { UpstreamSocket } from "./upstream-socket.ts";
 import type { UpstreamSockets } from "./upstream-sockets.ts";
@@ -24,7 +24,7 @@ const ROUTE = "connect";
 
 /** What this client has of the upstream. */
 type State =
-  /** No socket. It may have been sent the challenge of one that is held for a device at its address, and may yet take that. */
+  /** No socket yet. `offered` is one that waits for a device at this address, and whose challenge this client was sent. */
   | { readonly name: "no socket"; readonly offered?: UpstreamSocket | undefined }
   /** The upstream did not answer when the client came. */
   | { readonly name: "upstream down" }
@@ -116,11 +116,11 @@ export class ShieldedConnection {
     if (badOrigin) return andThen(badOrigin, (error) => handshake.refuse(error));
 
     // A signature costs far more to check than a lock. Only a known device's is checked first, since it has its own lock.
-    const claimed = context.logins.hasDevice(params.device?.id) ? params.device?.id : undefined;
+    const claimed = params.device && countsApart(context, params.device.id) ? params.device.id : undefined;
     const forgery = claimed ? proofError(params, challenge) : undefined;
     const knownDevice = forgery ? undefined : claimed;
-    const countsApart = knownDevice !== undefined && !context.guard.isExempt(SECRET, handshake.client);
-    const client = countsApart ? namedClient(knownDevice, handshake.client.address) : handshake.client;
+    const isCounted = knownDevice !== undefined && !context.guard.isExempt(SECRET, handshake.client);
+    const client = isCounted ? namedClient(knownDevice, handshake.client.address) : handshake.client;
     const refusal = lockOnConnect(this.#shield, params, { client, route: ROUTE }) ?? forgery;
     return refusal ? handshake.refuse(refusal) : this.#judge({ frame, data, params, challenge, client, knownDevice });
   }

@@ -4,6 +4,11 @@ local client = group .. ARGV[4]
 local SEARCHED = 256
 local operations = {}
 
+-- 0.2.0 had this list under another name. COPY does nothing once ours exists.
+local formerList = KEYS[3]
+local hasFormer = formerList and call("EXISTS", formerList) == 1
+if hasFormer then call("COPY", formerList, list) end
+
 -- How much longer the client is known, or 0.
 function operations.recall()
   return math.max(0, (call("ZMSCORE", list, client)[1] or 0) - now)
@@ -29,7 +34,11 @@ function operations.remember(lifeMs, maxPerGroup, maxPerList)
 end
 
 function operations.forget()
-  return call("UNLINK", list)
+  call("UNLINK", list)
+  if not hasFormer then return 0 end
+  -- A member that is nobody keeps the list in being, so that it is not copied again.
+  call("ZADD", list, "+inf", "")
+  return call("PEXPIRE", list, math.max(call("PTTL", formerList), 1))
 end
 
 return { dataSet, operations[operation](unpack(ARGV, 5)) }

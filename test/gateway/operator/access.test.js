@@ -116,9 +116,9 @@ test("the commands ask before a wide allowance, and say what a wider ban still c
     "Allowed 10.0.0.0/8 for good.\n",
   );
   expect((await gateway.cli("ban", "198.51.100.7/2")).stderr).toContain("would be refused");
-  await gateway.cli("ban", "203.0.113.0/24", "2001:db8::/64", "192.0.2.1");
+  await gateway.cli("ban", "203.0.113.0/24", "2001:db8::/64", "198.19.2.1");
   expect((await gateway.cli("ban", "2001:db8::/64", "--for", "1h")).stdout).toContain("already has a longer one");
-  expect((await gateway.cli("unban", "192.0.2.9", "192.0.2.1")).stdout).toBe("Unbanned 192.0.2.1.\n");
+  expect((await gateway.cli("unban", "198.19.2.9", "198.19.2.1")).stdout).toBe("Unbanned 198.19.2.1.\n");
   expect((await gateway.cli("unlock", "203.0.113.0/25")).code).toBe(1);
   expect((await gateway.cli("unban", from)).stdout).toContain("still banned as 203.0.113.0/24");
   expect((await gateway.cli("ban", from, "--for", "7 days")).stderr).toContain("such as 30m, 12h or 7d");
@@ -141,26 +141,26 @@ test.each([
 });
 
 test("a ban by hand on an allowed, exempt or known address must be confirmed, and one from a source need not", async () => {
-  const gateway = await startGateway({ exempt: ["192.0.2.200"] });
-  await gateway.api("allow", { client: "192.0.2.1" });
+  const gateway = await startGateway({ exempt: ["198.19.2.200"] });
+  await gateway.api("allow", { client: "198.19.2.1" });
   await gateway.connect({ from, token: TOKEN });
   await gateway.connect({ ...(await gateway.paired()), from: "2001:db8::7" });
-  for (const client of ["192.0.2.0/25", "192.0.2.200", "203.0.113.0/24", "2001:db8::/48"]) {
+  for (const client of ["198.19.2.0/25", "198.19.2.200", "203.0.113.0/24", "2001:db8::/48"]) {
     expect((await gateway.api("ban", { client })).error.type).toBe("confirmation_required");
     expect((await gateway.api("ban", { client, source: "feed" })).changed).toBe(1);
   }
   expect((await gateway.cli("ban", from)).stderr).toMatch(/the secret or a paired device has been used.*--yes/);
-  expect([await statusAt(gateway, "192.0.2.1"), await statusAt(gateway, "192.0.2.200")]).toEqual([200, 200]);
+  expect([await statusAt(gateway, "198.19.2.1"), await statusAt(gateway, "198.19.2.200")]).toEqual([200, 200]);
 });
 
 test("lifting one source's ban leaves another's, and says how to lift that", async () => {
   const gateway = await startGateway();
   await gateway.cli("ban", from, "--reason", "by me");
-  await gateway.cli("ban", from, "192.0.2.1", "--source", "fail2ban", "--for", "1h");
+  await gateway.cli("ban", from, "198.19.2.1", "--source", "fail2ban", "--for", "1h");
   await gateway.cli("unban", from, "--source", "fail2ban");
   expect(await statusAt(gateway, from)).toBe(403);
-  expect((await gateway.cli("unban", "192.0.2.1")).stdout).toMatch(
-    /no ban by hand on exactly 192\.0\.2\.1.*gatewarden unban 192\.0\.2\.1 --source fail2ban/s,
+  expect((await gateway.cli("unban", "198.19.2.1")).stdout).toMatch(
+    /no ban by hand on exactly 198\.19\.2\.1.*gatewarden unban 198\.19\.2\.1 --source fail2ban/s,
   );
   await gateway.cli("unban", "--source", "fail2ban");
   expect((await gateway.api("status")).bans.entries).toMatchObject([{ target: from, source: null, reason: "by me" }]);
@@ -209,7 +209,7 @@ test.each([
   ["cut at a line's end", (bytes) => bytes.subarray(0, bytes.lastIndexOf("\n"))],
 ])("a file of bans that has been %s is kept aside, logged, and fails doctor", async (_how, damage) => {
   const first = await startGateway();
-  await times(10, (host) => first.api("ban", { client: `192.0.2.${host}` }));
+  await times(10, (host) => first.api("ban", { client: `198.19.2.${host}` }));
   await first.close();
   const path = join(first.stateDir, "access.jsonl");
   const damaged = Buffer.from(damage(readFileSync(path)));
@@ -224,22 +224,22 @@ test("status finds locks and bans by part of an address, or by a range", async (
   const gateway = await startGateway();
   for (const address of [from, "198.51.100.7"]) await gateway.lock({ from: address });
   await times(20, (host) => gateway.tryConnect({ from: `2001:db8::${host + 1}`, token: "wrong" }));
-  await gateway.api("ban", { client: ["192.0.2.0/24", "203.0.113.9"] });
+  await gateway.api("ban", { client: ["198.19.2.0/24", "203.0.113.9"] });
   const found = async (search) => {
     const { locks, bans } = await gateway.api("status", { search });
     return [...locks.entries.map(({ key }) => key), ...bans.entries.map(({ target }) => target)];
   };
   expect(await found("0.113.")).toEqual([from, "203.0.113.9"]);
   expect(await found("198.51.0.0/16")).toEqual(["198.51.100.7"]);
-  expect(await found("192.0.2.200")).toEqual(["192.0.2.0/24"]);
+  expect(await found("198.19.2.200")).toEqual(["198.19.2.0/24"]);
   expect(await found("2001:DB8::99")).toEqual(["2001:db8::/64"]);
 });
 
 test("bans and allowances survive a kill and a torn line, in a private file", async () => {
   const first = await serve();
   const path = join(first.stateDir, "access.jsonl");
-  await first.api("ban", { client: [from, "192.0.2.1"] });
-  await first.api("unban", { client: "192.0.2.1" });
+  await first.api("ban", { client: [from, "198.19.2.1"] });
+  await first.api("unban", { client: "198.19.2.1" });
   appendFileSync(path, '\n{"id":"ban 192.0');
   await first.api("allow", { client: "198.51.100.7" });
   await first.stop();
@@ -268,21 +268,21 @@ test.skipIf(!REDIS)("Redis: a fleet shares them, through an outage and a flush",
   const server = await redisServer();
   const relay = await startRelay(server.port);
   const here = await startGateway({ redis: server.url });
-  await here.api("ban", { client: ["192.0.2.1", "192.0.2.2"] });
+  await here.api("ban", { client: ["198.19.2.1", "198.19.2.2"] });
   relay.isCut = true;
   const away = await startGateway({ redis: `redis://127.0.0.1:${relay.port}` });
-  expect((await away.api("ban", { client: "192.0.2.3" })).everywhere).toBe(false);
-  await here.api("unban", { client: "192.0.2.2" });
+  expect((await away.api("ban", { client: "198.19.2.3" })).everywhere).toBe(false);
+  await here.api("unban", { client: "198.19.2.2" });
   relay.isCut = false;
   const bansAt = async (gateway) => (await gateway.api("status")).bans.entries.map(({ target }) => target).sort();
-  for (const gateway of [here, away]) await expect.poll(() => bansAt(gateway)).toEqual(["192.0.2.1", "192.0.2.3"]);
+  for (const gateway of [here, away]) await expect.poll(() => bansAt(gateway)).toEqual(["198.19.2.1", "198.19.2.3"]);
 
   const connected = await away.connect({ from, token: TOKEN });
   await here.api("ban", { client: from, confirm: true });
   await connected.closed;
   await server.command("FLUSHALL");
   const newcomer = await startGateway({ redis: server.url });
-  await expect.poll(() => bansAt(newcomer)).toEqual(["192.0.2.1", "192.0.2.3", from]);
+  await expect.poll(() => bansAt(newcomer)).toEqual(["198.19.2.1", "198.19.2.3", from]);
 });
 
 test("the map of ranges holds to a plain list", () => {

@@ -50,7 +50,7 @@ describe.each(GATEWAY_AND_SHIELD)("on %s", (_kind, start) => {
 test("a login that is still waiting for its message is told at a stop", async () => {
   const { url, texts } = await startReceiver();
   const gateway = await startGateway({ notify: [url] });
-  await gateway.rpc("health", {}, { from: "192.0.2.1" });
+  await gateway.rpc("health", {}, { from: "198.19.2.1" });
   await expect.poll(texts).toHaveLength(1);
   await gateway.rpc("health", {}, { from: THIEF });
   await gateway.close();
@@ -69,7 +69,7 @@ test("locks come in one digest in ten minutes, in which a page's origin makes no
   await gateway.lock({ from: THIEF });
   await expect.poll(texts).toEqual([expect.stringContaining(`1 lock started: ${THIEF}.`)]);
   await gateway.lock({ origin: "app://@everyone <!channel> [x](https://evil.example)" });
-  await gateway.lock({ from: "192.0.2.1" });
+  await gateway.lock({ from: "198.19.2.1" });
   gateway.clock.advance(DIGEST_MS - 1);
   await settle();
   expect(posts).toHaveLength(1);
@@ -141,23 +141,23 @@ describe("no alert is lost", () => {
   test("by a restart before a digest, and none is sent twice", async () => {
     const { url, texts } = await startReceiver();
     const first = await startGateway({ notify: [url] });
-    await first.lock({ from: "192.0.2.99" });
+    await first.lock({ from: "198.19.2.99" });
     await expect.poll(texts).toHaveLength(1);
-    await times(12, (host) => first.lock({ from: `192.0.2.${host + 1}` }));
+    await times(12, (host) => first.lock({ from: `198.19.2.${host + 1}` }));
     await first.close();
     await startGateway({ notify: [url], directory: first.directory });
     await expect.poll(texts).toHaveLength(2);
-    expect(texts()[1]).toContain("12 locks started: 192.0.2.1, 192.0.2.2");
+    expect(texts()[1]).toContain("12 locks started: 198.19.2.1, 198.19.2.2");
   });
 
   test("by a receiver that is down for hours, and it then says when it happened", async () => {
     const receiver = await startReceiver(503);
     const gateway = await startGateway({ notify: [receiver.url] });
-    await times(12, (host) => gateway.rpc("health", {}, { from: `192.0.2.${host + 1}` }));
+    await times(12, (host) => gateway.rpc("health", {}, { from: `198.19.2.${host + 1}` }));
     await expect.poll(() => gateway.clock.advance(3_600_000) ?? receiver.posts.length).toBeGreaterThan(3);
     receiver.status = 204;
     await expect.poll(() => gateway.clock.advance(60_000) ?? delivered(receiver)).toHaveLength(1);
-    expect(delivered(receiver)[0]).toMatch(/At \d\d:\d\d UTC: The secret was used .* 192\.0\.2\.1,.*And 2 more\./s);
+    expect(delivered(receiver)[0]).toMatch(/At \d\d:\d\d UTC: The secret was used .* 198\.19\.2\.1,.*And 2 more\./s);
     expect(receiver.posts.at(-1).body.gatewarden).toMatchObject({ kind: "login", total: 12 });
   });
 });
@@ -174,10 +174,10 @@ test("the lock on everyone is told at once, though a digest has just been sent",
 test("a ban or an allowance from another machine is told at once, without its reason, and one from this machine is not", async () => {
   const { url, posts, texts } = await startReceiver();
   const gateway = await startGateway({ notify: [url] });
-  await gateway.api("ban", { client: "192.0.2.1" });
+  await gateway.api("ban", { client: "198.19.2.1" });
   await gateway.api("allow", { client: THIEF, reason: "@everyone" }, { from: THIEF, bearer: gateway.operatorToken });
   await expect.poll(texts).toEqual([expect.stringContaining(`Allowed ${THIEF}, from ${THIEF}.`)]);
-  expect(JSON.stringify(posts[0].body)).not.toMatch(/@everyone|192\.0\.2\.1/);
+  expect(JSON.stringify(posts[0].body)).not.toMatch(/@everyone|198\.19\.2\.1/);
 });
 
 test("the command sends, and does not repeat a bad URL", async () => {

@@ -24,11 +24,11 @@ function historyIn(directory = scratch()) {
 
 test("history tells last night's totals, worst clients and events, and no earlier ones", async () => {
   const gateway = await startGateway();
-  await gateway.lock({ from: "192.0.2.1" });
+  await gateway.lock({ from: "198.19.2.1" });
   gateway.clock.advance(13 * HOUR_MS);
   await gateway.lock({ from });
   await times(3, () => gateway.tryConnect({ from, token: "wrong" }));
-  await gateway.hook({ from: "192.0.2.2", bearer: "wrong" });
+  await gateway.hook({ from: "198.19.2.2", bearer: "wrong" });
   await gateway.connect({ from: OWNER, token: TOKEN });
   gateway.clock.advance(6 * HOUR_MS);
   await gateway.api("ban", { client: from, reason: "guessing" });
@@ -37,12 +37,12 @@ test("history tells last night's totals, worst clients and events, and no earlie
   const report = await gateway.api("history", { since: "12h" });
   expect(report).toMatchObject({
     totals: { failures: 10 + 1, refusals: 3 + 1, locks: 1 },
-    worst: [{ client: from, failures: 10, refusals: 4 }, { client: "192.0.2.2" }],
+    worst: [{ client: from, failures: 10, refusals: 4 }, { client: "198.19.2.2" }],
     events: { entries: [{ type: "lock" }, { type: "login", address: OWNER, isNew: true }, { type: "ban" }] },
   });
   // Six hours ago is the middle of the chart's 60 steps.
   expect(report.chart.failures[30]).toBe(11);
-  expect((await gateway.api("history", { client: "192.0.2.0/24" })).totals).toEqual({
+  expect((await gateway.api("history", { client: "198.19.2.0/24" })).totals).toEqual({
     failures: 11,
     refusals: 0,
     locks: 1,
@@ -56,14 +56,14 @@ test("a kill loses no login, no known address and no strict lock, and the files 
   const config = { auth: { rateLimit: { maxAttempts: 1000 } } };
   const first = await serve(["--strict"], { config });
   await times(100, (index) => first.rpc("health", {}, { from, bearer: `wrong-guess-${index}` }));
-  await times(100, (index) => first.rpc("health", {}, { from: "192.0.2.1", bearer: `wrong-guess-${index}` }));
-  await first.cli("unlock", "192.0.2.1");
+  await times(100, (index) => first.rpc("health", {}, { from: "198.19.2.1", bearer: `wrong-guess-${index}` }));
+  await first.cli("unlock", "198.19.2.1");
   await first.connect({ from: OWNER, token: TOKEN });
   await first.stop();
 
   const second = await serve(["--strict"], { config, directory: first.directory });
   expect(await second.tryConnect({ from, token: TOKEN })).toBe("AUTH_RATE_LIMITED");
-  expect(await second.tryConnect({ from: "192.0.2.1", token: "wrong" })).toBe("AUTH_TOKEN_MISMATCH");
+  expect(await second.tryConnect({ from: "198.19.2.1", token: "wrong" })).toBe("AUTH_TOKEN_MISMATCH");
   await second.connect({ from: OWNER, token: TOKEN });
   const { events } = await second.api("history", { client: OWNER });
   expect(events.entries).toMatchObject([{ type: "login", isNew: true }]);
@@ -110,7 +110,7 @@ test("a start with the clock 40 days ahead deletes no history, no ban and no kno
   const wrongClock = vi.spyOn(Date, "now").mockReturnValue(Date.now() + 40 * DAY_MS);
   const ahead = await startGateway({ directory: first.directory }).finally(() => wrongClock.mockRestore());
   await ahead.api("ban", { client: Array.from({ length: 2000 }, (_, n) => `11.0.${n >> 8}.${n & 255}`) });
-  await ahead.api("ban", { client: "192.0.2.1" });
+  await ahead.api("ban", { client: "198.19.2.1" });
   await ahead.close();
 
   const again = await startGateway({ directory: first.directory });
@@ -130,7 +130,7 @@ test("an IPv6 guesser is ranked by its /64, in a flood too", async () => {
 
 test("clients that a busy step had no room for are written later", async () => {
   const { clock, directory, history } = historyIn();
-  for (let host = 0; host < 80; host++) history.record(failure(`192.0.2.${host}`));
+  for (let host = 0; host < 80; host++) history.record(failure(`198.19.2.${host}`));
   await times(20, () => clock.advance(60_000));
   const subject = { label: "all", matches: () => true };
   expect((await historyIn(directory).history.report(HOUR_MS, subject)).totals.failures).toBe(80);
@@ -139,7 +139,7 @@ test("clients that a busy step had no room for are written later", async () => {
 test("an unlock that lifted nothing is not recorded, and events that are dropped are counted", async () => {
   const gateway = await startGateway();
   await gateway.api("unlock", { client: from });
-  await times(53, (host) => gateway.api("ban", { client: `192.0.2.${host}` }));
+  await times(53, (host) => gateway.api("ban", { client: `198.19.2.${host}` }));
   expect(await gateway.api("history")).toMatchObject({ events: { total: 50 }, droppedEvents: 3 });
   expect((await gateway.cli("history")).stdout).toContain("3 events, of all clients, came too fast");
 });

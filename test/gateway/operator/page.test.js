@@ -53,7 +53,7 @@ describe.skipIf(!CHROMIUM)("Chromium", () => {
     const gateway = await startGateway();
     await times(21, (index) => gateway.lock({ from: `198.51.100.${index}` }));
     // This list is longer, so the report still has a second page.
-    await times(30, (index) => gateway.api("ban", { client: `192.0.2.${index}` }));
+    await times(30, (index) => gateway.api("ban", { client: `198.19.2.${index}` }));
     const { page, list, clients, nextPoll } = await openSignedIn(browser, gateway, { hash: "#page=2" });
     await list.evaluate((element) => {
       window.said = "";

@@ -15,8 +15,8 @@ const statusFor = async (gateway, caller) => (await post(gateway, "status", call
 describe.each(GATEWAY_AND_SHIELD)("on %s", (_kind, start) => {
   test("from another machine the secret opens only the metrics, and its use is seen", async () => {
     const { gateway } = await start();
-    await gateway.api("ban", { client: "192.0.2.1" });
-    const thief = { from, bearer: TOKEN, body: { client: "192.0.2.1", source: "list" } };
+    await gateway.api("ban", { client: "198.19.2.1" });
+    const thief = { from, bearer: TOKEN, body: { client: "198.19.2.1", source: "list" } };
     const actions = "status explain history unlock ban unban blocklist allow disallow sign-in open doctor front-door";
     for (const action of actions.split(" "))
       expect((await post(gateway, action, thief)).json.error.message).toContain("operator-token");

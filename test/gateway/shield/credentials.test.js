@@ -453,9 +453,9 @@ describe("a device that the upstream has admitted", () => {
     expect(await connectAs(shield, device, { token: TOKEN })).toBe(LOCKED);
   });
 
-  test("loses it after 100 refusals in a row, counted across restarts", async () => {
+  test("loses it after 100 refusals in a row, counted across restarts, and is no new device when it gets in", async () => {
     const { tap, shield } = await setUp();
-    const { device } = await shield.paired();
+    const { device, deviceToken } = await shield.paired();
     const refuse = (gateway, rounds) =>
       times(rounds, async () => {
         gateway.clock.advance(300_000);
@@ -470,6 +470,10 @@ describe("a device that the upstream has admitted", () => {
       [device.id]: 10,
       [from]: 1,
     });
+    expect((await next.persist({ from: "192.0.2.1", device, deviceToken })).code).toBe("ok");
+    await next.tryConnect({ from, device, token: "wrong" });
+    expect(next.events.at(-1)).toMatchObject({ type: "failure", client: device.id });
+    expect(next.events.filter(({ isNew }) => isNew)).toEqual([]);
   });
 
   test("spends strict mode's counts", async () => {

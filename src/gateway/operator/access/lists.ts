@@ -59,17 +59,15 @@ export class AccessLists {
     for (const stop of this.#stopTimers) stop();
   }
 
-  /**
-   * The ban that refuses an address, or all of a range around it. Against an allowance the narrower one wins, and the
-   * ban if they are equal. A ban from a source never wins. This is on the path of every request.
-   */
+  /** The ban that refuses an address, or all of a range around it. */
   banOn(base: Address, bits = 128): AccessEntry | null {
-    const ban = this.#narrowest("ban", base, bits);
-    if (!ban) return null;
-    const allowedBits = this.#allowedBits(base, bits);
-    const wins = (entry: Entry, banBits: number) =>
-      banBits >= allowedBits && banBits <= bits && sourceOf(entry) === undefined && this.#stands(entry);
-    return describeFound(allowedBits < 0 ? ban : this.#index.ban.narrowest(base, wins), base);
+    return describeFound(this.#winningBan(base, bits), base);
+  }
+
+  /** The range of the ban that refuses an address. This is on the path of every request. */
+  bannedAs(base: Address): string | undefined {
+    const ban = this.#winningBan(base, 128);
+    return ban && formatRange({ base, bits: ban.bits });
   }
 
   allowanceOn(base: Address, bits = 128): AccessEntry | null {
@@ -167,6 +165,16 @@ export class AccessLists {
     this.#index = { ban: new RangeMap(), allow: new RangeMap() };
     this.#indexed = 0;
     this.#addToIndex(entries);
+  }
+
+  /** Against an allowance the narrower one wins, and the ban if they are equal. A ban from a source never wins. */
+  #winningBan(base: Address, bits: number): Found<Entry> | undefined {
+    const ban = this.#narrowest("ban", base, bits);
+    const allowedBits = ban ? this.#allowedBits(base, bits) : -1;
+    if (allowedBits < 0) return ban;
+    const wins = (entry: Entry, banBits: number) =>
+      banBits >= allowedBits && banBits <= bits && sourceOf(entry) === undefined && this.#stands(entry);
+    return this.#index.ban.narrowest(base, wins);
   }
 
   /** The length of the narrowest allowance that holds a range, or -1. */
