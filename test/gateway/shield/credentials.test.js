@@ -471,6 +471,7 @@ describe("a device that the upstream has admitted", () => {
       [from]: 1,
     });
     expect((await next.persist({ from: "192.0.2.1", device, deviceToken })).code).toBe("ok");
+    next.clock.advance(300_000);
     await next.tryConnect({ from, device, token: "wrong" });
     expect(next.events.at(-1)).toMatchObject({ type: "failure", client: device.id });
     expect(next.events.filter(({ isNew }) => isNew)).toEqual([]);
