@@ -15,7 +15,7 @@ export function ownKey({ client }: Attempt): Key {
 }
 
 /** A webhook sender's `Origin` changes nothing. Rebound pages share one key, so that they lock out no local sender. */
-export function webhookKey(attempt: Attempt): Key {
+function webhookKey(attempt: Attempt): Key {
   const { name, origin, loopback, address } = attempt.client;
   if (name === undefined || origin === undefined) return ownKey(attempt);
   return loopback ? address : textKey(NOT_LOCAL);

@@ -8,7 +8,7 @@ import { invalidRequest, RpcError } from "../../../wire/errors.ts";
 import type { OperatorContext } from "../context.ts";
 import type { AccessChange, AccessEntry, Paged } from "../reports.ts";
 import { askIfOwners, askIfWide, checkRoom, neverBanned, readRange, whatIsCovered } from "./checks.ts";
-import { type Entry, FOR_GOOD, idOf, type ListName, sourceOf, targetsOf } from "./entry.ts";
+import { type Entry, endOf, FOR_GOOD, idOf, type ListName, sourceOf, targetsOf } from "./entry.ts";
 
 const BANS_NAMED = { offset: 0, limit: 20 };
 /** A term that doubles at each offence, as fail2ban's can, soon passes the last date there is. */
@@ -96,7 +96,7 @@ export async function applyEdit(
     changed: count,
     target,
     source: source ?? null,
-    until: until === FOR_GOOD ? null : new Date(until).toISOString(),
+    until: endOf(until),
     closed,
     ...whatRemains(operator, action, first),
     ...(await setting),

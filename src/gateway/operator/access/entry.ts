@@ -37,8 +37,19 @@ export function targetsOf({ id, ranges }: Entry): readonly string[] {
   return ranges ?? id.split(" ").slice(1, 2);
 }
 
+/** An entry's end as reports give it. `null` is for good. */
+export function endOf(until: number): string | null {
+  return until === FOR_GOOD ? null : new Date(until).toISOString();
+}
+
 export function describe(entry: Entry, target: string): AccessEntry {
   const { at, until, reason = null, by } = entry;
-  const end = until === FOR_GOOD ? null : new Date(until).toISOString();
-  return { target, source: sourceOf(entry) ?? null, since: new Date(at).toISOString(), until: end, reason, by };
+  return {
+    target,
+    source: sourceOf(entry) ?? null,
+    since: new Date(at).toISOString(),
+    until: endOf(until),
+    reason,
+    by,
+  };
 }

@@ -5,7 +5,7 @@ import { DAY_MS } from "../../../guard/policy.ts";
 import { type Found, RangeMap } from "../../../guard/range-map.ts";
 import type { Address } from "../../../identity/address.ts";
 import { contains, formatRange, parseRange, type Range } from "../../../identity/range.ts";
-import { type Paging, pageOf } from "../../../limits/listing.ts";
+import type { Paging } from "../../../limits/listing.ts";
 import type { SharedEntries } from "../../../limits/shared-state.ts";
 import { DurableMap } from "../../../storage/durable-map.ts";
 import type { AccessEntry, Paged } from "../reports.ts";
@@ -96,16 +96,13 @@ export class AccessLists {
   }
 
   /** Latest first, with the blocklists after all the others. */
-  page(list: ListName, paging: Paging, test?: (target: string) => boolean): Paged<AccessEntry> {
+  page(list: ListName, { offset, limit }: Paging, test?: (target: string) => boolean): Paged<AccessEntry> {
     const latestFirst = this.standing(list).reverse();
     const found: [Entry, string][] = [];
     for (const entry of latestFirst.sort((a, b) => (a.ranges ? 1 : 0) - (b.ranges ? 1 : 0)))
       for (const target of targetsOf(entry)) if (test?.(target) ?? true) found.push([entry, target]);
-    const total = found.length;
-    return {
-      total,
-      entries: pageOf(paging, total, total, (at) => describe(...(found[at] as [Entry, string]))).entries,
-    };
+    const entries = found.slice(offset, offset + limit).map(([entry, target]) => describe(entry, target));
+    return { total: found.length, entries };
   }
 
   /** Sets entries, here at once and then in the fleet. */

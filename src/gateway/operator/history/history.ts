@@ -5,7 +5,7 @@ import { type Sum, Tally } from "../../../common/tally.ts";
 import { messageOf } from "../../../common/text.ts";
 import { wallTime } from "../../../common/wall-clock.ts";
 import type { GuardEvent } from "../../../guard/events.ts";
-import { DAY_MS } from "../../../guard/policy.ts";
+import { DAY_MS, HOUR_MS } from "../../../guard/policy.ts";
 import { Budget } from "../../../limits/budget.ts";
 import { textKey } from "../../../limits/key.ts";
 import type { HistoryReport, Notable } from "../reports.ts";
@@ -15,7 +15,7 @@ import { type Subject, Summary } from "./summary.ts";
 
 const KEPT_MS = 30 * DAY_MS;
 /** The cap on each kind of record, so that the end of a day is recorded as well as its start. */
-const HOURLY_CAP = { name: "history", maxRequests: 50, windowMs: 3_600_000, maxKeys: 32 };
+const HOURLY_CAP = { name: "history", maxRequests: 50, windowMs: HOUR_MS, maxKeys: 32 };
 /** Past the cap on client records, steps are longer and write only their worst clients. The others wait their turn. */
 const STEP_MS = { usual: 5000, inFlood: 60_000 };
 const CLIENTS = { inFloodStep: 2, atStop: 200, waiting: 4000 };
